@@ -104,7 +104,8 @@ impl Connection {
     pub async fn stop(&self, only_if_idle: bool) -> Result<bool, CtlError> {
         let path = self.home.daemon_lock();
         let lock = File::open(&path).map_err(CtlError::io("open", &path))?;
-        let answer = DaemonClient::new(self.transport()).stop(StopRequest { only_if_idle }).await;
+        let answer =
+            DaemonClient::new(self.transport()).stop(StopRequest { only_if_idle, restart: false }).await;
         if answer.is_err_and(|status| status.code() == Code::FailedPrecondition) {
             return Ok(false);
         }

@@ -12,6 +12,10 @@ pub(crate) enum CtlError {
     Usage(&'static str),
     #[error("another `odek schedule daemon` is printing the results; end it first")]
     OtherPrinter,
+    #[error(
+        "cannot stop the daemon from one of its own commands, since nothing would start it again; run `odek daemon restart`"
+    )]
+    StopFromWithin,
     /// The daemon's own words.
     #[error("{0}")]
     Refused(String),

@@ -7,6 +7,7 @@ mod serve;
 mod supervisor;
 
 use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -74,13 +75,19 @@ fn run(detach: bool) -> Result<(), DaemonError> {
         instance::detach()?;
     }
     start_logging()?;
-    let instance = Instance::claim(&home)?;
+    // An upgrade may replace the file meanwhile.
+    let (program, instance) = (std::env::current_exe()?, Instance::claim(&home)?);
     // One thread is the quickest for work that is nearly all waiting; what blocks goes to the pool.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve::serve(home, &instance, detach));
     runtime.shutdown_background();
     instance.release_at_exit();
-    served
+    // systemd starts the next one itself, with the socket.
+    if served? && std::env::var_os("NOTIFY_SOCKET").is_none() {
+        let source = std::process::Command::new(&program).exec();
+        return Err(DaemonError::Io { action: "start again", path: program, source });
+    }
+    Ok(())
 }
 
 fn start_logging() -> Result<(), DaemonError> {

@@ -20,7 +20,8 @@ use crate::{DaemonError, rpc, supervisor};
 const FAREWELL: Duration = Duration::from_secs(1);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Result<(), DaemonError> {
+/// Says whether the daemon is to come back.
+pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Result<bool, DaemonError> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let service = Arc::new(Service::open(home.clone())?);
     let routes = rpc::routes(&service)?;
@@ -53,7 +54,13 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     let stopped = service.stop().await;
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
-    Ok(stopped?)
+    match stopped {
+        Err(error) if !service.is_restarting() => Err(error.into()),
+        stopped => {
+            stopped.unwrap_or_else(|error| tracing::error!("{error}"));
+            Ok(service.is_restarting())
+        }
+    }
 }
 
 /// Runs read their settings anyway, so only the jobs have anything to reload.

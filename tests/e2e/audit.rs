@@ -1,5 +1,6 @@
 //! The chain of tool calls and decisions.
 
+use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -96,4 +97,24 @@ fn a_lost_anchor_is_found_and_a_log_that_was_replaced_whole_by_a_noted_head() {
     std::fs::remove_file(log).unwrap();
     rig.odek(&["run", "go"]).ok();
     assert_has(&rig.odek(&verify).exits(1).stdout, "none has the given head");
+}
+
+#[test]
+fn old_files_expire_without_passing_for_tampering_and_a_removed_one_is_still_found() {
+    let (rig, first) = audited();
+    let age = |path: &PathBuf| fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let sweep = |flags: &[&str]| {
+        rig.odek(&[&["cleanup", "--json"], flags].concat()).ok().json()["audit_files"].clone()
+    };
+    assert_eq!(sweep(&[]), 0);
+    age(&first);
+    assert_eq!((sweep(&["--dry-run"]), first.exists()), (1.into(), true));
+    assert_eq!((sweep(&[]), first.exists()), (1.into(), false));
+    rig.kill_daemon();
+    rig.odek(&["audit", "verify"]).ok();
+    let second = fs::read_dir(first.parent().unwrap()).unwrap().next().unwrap().unwrap().path();
+    fs::write(&second, "").unwrap();
+    age(&second);
+    assert_eq!(sweep(&[]), 0);
+    rig.odek(&["audit", "verify"]).exits(1);
 }

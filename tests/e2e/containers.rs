@@ -6,6 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::rig::*;
+use crate::sandbox::lab::{processes_with, unique_seconds};
 
 const IMAGE: &str = "localhost/odek-test";
 
@@ -124,6 +125,8 @@ fn every_flag_shapes_the_container_and_a_session_keeps_them() {
         dock.rig
             .odek(&["run", "--sandbox-image", IMAGE, "--sandbox-memory", "1k", "true"])
             .fails_with("cannot start a container");
+        assert_eq!(dock.containers().len(), 1);
+        dock.rig.odek(&["daemon", "stop"]).ok();
         assert_eq!(dock.containers(), [""; 0]);
     }
 }
@@ -205,4 +208,52 @@ fn the_file_tools_read_an_attachment_by_its_name_in_the_workspace() {
         dock.rig.write(dock.rig.home.join("notes.txt"), "attached\n");
         assert_eq!(dock.run(&["--ctx", "../home/notes.txt"], "go"), "attached\n");
     }
+}
+
+#[test]
+#[ignore = "needs root, docker, podman and a static busybox"]
+fn a_session_keeps_one_container_and_its_jobs_until_it_is_deleted() {
+    for dock in Dock::scripted(crate::background::obedient) {
+        let (seconds, rig) = (unique_seconds(), &dock.rig);
+        dock.run(&["--session"], &format!("echo kept > /tmp/state; sleep {seconds} >/dev/null 2>&1 &"));
+        let (containers, id) =
+            (dock.containers(), rig.odek(&["session", "list", "--json"]).json()[0]["id"].take());
+        assert_eq!((containers.len(), processes_with(&seconds)), (1, 0));
+        rig.write("odek.json", "{}");
+        assert_eq!(rig.odek(&["continue", "cat /tmp/state odek.json"]).ok().stdout, "kept\n{}\n");
+
+        rig.odek(&["continue", &format!("start echo up; sleep {seconds}; true")]).ok();
+        let job = rig.odek(&["jobs", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
+        wait_until("it runs", || {
+            rig.odek(&["jobs", "logs", &job]).stdout == "up\n" && processes_with(&seconds) == 1
+        });
+        assert_has(&rig.odek(&["continue", "ps"]).ok().stdout, &seconds);
+        rig.odek(&["jobs", "stop", &job]).ok();
+        assert_eq!((dock.containers(), processes_with(&seconds)), (containers, 0));
+        rig.odek(&["session", "delete", id.as_str().unwrap()]).ok();
+        assert_eq!(dock.containers(), [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs root, git, docker, podman and a static busybox"]
+fn an_approved_push_is_lent_the_agent_and_the_credentials_for_that_command_only() {
+    // The engine is given no bridge, so the container has no network to push to. Its `git` shows what it was lent.
+    let mut dock = Dock::start("docker", Rig::scripted(crate::background::obedient));
+    let (agent, push) = (dock.rig.root.path().join("agent"), "git push https://git.invalid/a.git");
+    let _listener = std::os::unix::net::UnixListener::bind(&agent).unwrap();
+    dock.rig.set_env("SSH_AUTH_SOCK", &agent);
+    dock.rig.write(dock.rig.home.join(".ssh/known_hosts"), "known\n");
+    dock.rig.write(
+        dock.rig.home.join(".gitconfig"),
+        "[credential]\nhelper = \"!f() { echo username=me; echo password=lent-0123456789; }; f\"\n",
+    );
+    let shows = "test -S \"$SSH_AUTH_SOCK\" && echo agent; cat /etc/ssh/ssh_known_hosts; echo \"$GIT_CONFIG_KEY_0 $ODEK_LENT_0\"";
+    dock.rig.write("tools/git", format!("#!/bin/sh\n{shows}\n"));
+    dock.outside("chmod +x tools/git").ok();
+    dock.rig.configure(json!({"sandbox_volumes": ["tools:/usr/local/bin:ro"], "dangerous": {"allowlist": [push], "classes": {"network_egress": "allow"}}}));
+    let lent = dock.run(&["--session"], push);
+    assert_has(&lent, "agent\nknown\ncredential.https://git.invalid.helper username=me\npassword=[REDACTED");
+    let later = dock.rig.odek(&["continue", "git status"]).ok().stdout;
+    assert!(!later.contains("agent") && !later.contains("username"), "{later}");
 }

@@ -3,12 +3,14 @@
 mod approvals;
 mod attachments;
 mod audit;
+mod background;
 mod budgets;
 mod containers;
 mod context;
 mod crashes;
 mod credentials;
 mod daemon;
+mod endurance;
 mod events;
 mod fallback;
 mod file_tools;

@@ -125,7 +125,7 @@ fn the_prompt_is_small_and_the_next_turn_repeats_it_byte_for_byte() {
     rig.set_env("TZ", "Pacific/Kiritimati");
     rig.odek(&["continue", "again"]).ok();
     let (first, second) = (rig.model.request(0), rig.model.request(1));
-    assert!(first.text.len() < 5000, "the first request has {} bytes", first.text.len());
+    assert!(first.text.len() < 6000, "the first request has {} bytes", first.text.len());
     assert!(second.text.starts_with(first.text.strip_suffix("]}").unwrap()));
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use crate::rig::*;
+use crate::sandbox::lab::{processes_with, unique_seconds};
 
 pub fn add(rig: &Rig, arguments: &[&str]) -> String {
     rig.odek(&[&["schedule", "add", "--json"], arguments].concat()).ok().json()["id"].as_str().unwrap().into()
@@ -280,4 +281,37 @@ fn a_command_job_delivers_no_part_of_a_private_key() {
     let id = add(&rig, &["--cron", "@yearly", "--dir", ".", "--exec", "tail -n 2 key"]);
     let shown = rig.odek(&["schedule", "run", &id]).ok().stdout;
     assert!(shown.starts_with("[REDACTED:private-key") && !shown.contains(&line), "{shown}");
+}
+
+#[test]
+fn a_job_that_was_broken_while_the_daemon_was_down_is_reported() {
+    let rig = Rig::new([]);
+    add(&rig, &["--cron", "@yearly", "--exec", "true"]);
+    rig.odek(&["daemon", "stop"]).ok();
+    rig.write_private(
+        "schedules.json",
+        rig.read(rig.odek_home().join("schedules.json")).replace("@yearly", "often"),
+    );
+    rig.odek(&["daemon", "start"]).ok();
+    wait_until("the owner is told", || log(&rig).contains("it is off until schedules.json, job 1"));
+}
+
+#[test]
+fn removing_a_job_ends_its_command() {
+    let (rig, seconds) = (Rig::new([]), unique_seconds());
+    let id = add(&rig, &["--in", "1s", "--exec", &format!("sleep {seconds}; true")]);
+    wait_until("it runs", || processes_with(&seconds) == 1);
+    rig.odek(&["schedule", "rm", &id]).ok();
+    wait_until("it is gone", || processes_with(&seconds) == 0);
+}
+
+#[test]
+fn a_job_with_nothing_to_say_still_tells_of_a_cap_that_is_nearly_used() {
+    let rig = Rig::scripted(|_| says("[SILENT]"));
+    let usage = rig.odek(&["run", "--json", "x"]).ok().json()["usage"].take();
+    let tokens = usage["input"].as_u64().unwrap() + usage["output"].as_u64().unwrap();
+    rig.configure(json!({"limits": {"unattended_daily": {"tokens": tokens * 11 / 10}}}));
+    let id = add(&rig, &["--cron", "@yearly", "x"]);
+    rig.odek(&["schedule", "run", &id]).ok();
+    wait_until("the owner is told", || log(&rig).contains("% of a daily cap is used"));
 }

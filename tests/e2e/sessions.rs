@@ -63,7 +63,18 @@ fn a_session_keeps_its_workspace_model_prompt_and_tools() {
     assert_eq!(rig.model.last_request().body["model"], "third");
     assert_eq!(
         rig.model.last_request().tool_names(),
-        ["shell", "read_file", "write_file", "search_files", "schedule"]
+        [
+            "shell",
+            "read_file",
+            "write_file",
+            "search_files",
+            "bg_start",
+            "bg_list",
+            "bg_status",
+            "bg_output",
+            "bg_stop",
+            "schedule"
+        ]
     );
 }
 

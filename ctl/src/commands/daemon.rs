@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use odek_proto::v1::Empty;
 use odek_proto::v1::daemon_client::DaemonClient;
+use odek_proto::v1::{Empty, StopRequest};
 use serde_json::json;
 
 use crate::CtlError;
@@ -46,6 +46,7 @@ impl Daemon {
     pub async fn execute(self) -> Result<ExitCode, CtlError> {
         match self.verb {
             Verb::Start(report) => start(&report).await?,
+            Verb::Stop(_) if own_daemon().await?.is_some() => return Err(CtlError::StopFromWithin),
             Verb::Stop(report) => {
                 let was_active = crate::systemd::is_installed(&home()?) && crate::systemd::is_active();
                 if was_active {
@@ -55,10 +56,18 @@ impl Daemon {
                     if stop().await? || was_active { "odekd has stopped" } else { "odekd was not running" };
                 report.print(&json!({"running": false, "pid": null}), text)?;
             }
-            Verb::Restart(report) => {
-                stop().await?;
-                start(&report).await?;
-            }
+            Verb::Restart(report) => match own_daemon().await? {
+                Some(daemon) => {
+                    DaemonClient::new(daemon.transport())
+                        .stop(StopRequest { restart: true, only_if_idle: false })
+                        .await?;
+                    report.print(&json!({"running": true}), "odekd restarts once this command has ended")?;
+                }
+                None => {
+                    stop().await?;
+                    start(&report).await?;
+                }
+            },
             Verb::Status(report) => match Connection::existing(&home()?).await? {
                 Some(connection) => describe(&connection, &report).await?,
                 None => {
@@ -76,6 +85,17 @@ async fn start(report: &Report) -> Result<(), CtlError> {
     let mut connection = Connection::open().await?;
     super::auth::report_unusable_keys(&mut connection).await;
     describe(&connection, report).await
+}
+
+/// The daemon, if this process is one of its commands. That ends with it, and could not start the next.
+async fn own_daemon() -> Result<Option<Connection>, CtlError> {
+    let Some(daemon) = Connection::existing(&home()?).await? else { return Ok(None) };
+    let pid = DaemonClient::new(daemon.transport()).status(Empty {}).await?.into_inner().pid;
+    let parent = |pid: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    Ok(std::iter::successors(Some(std::process::id()), parent).any(|above| above == pid).then_some(daemon))
 }
 
 /// Says whether there was a daemon to stop.

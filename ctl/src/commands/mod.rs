@@ -8,6 +8,7 @@ mod following;
 mod guard;
 mod init;
 mod input;
+mod jobs;
 mod keyboard;
 mod model;
 mod options;
@@ -57,6 +58,8 @@ enum Command {
     Cancel(run::Cancel),
     /// List, show, trim and delete saved sessions
     Session(session::Session),
+    /// List, read and stop the commands that sessions run in the background
+    Jobs(jobs::Jobs),
     /// Run tasks at set times
     Schedule(schedule::Schedule),
     /// Make, check and back up agents with their own persona, jobs and data
@@ -122,6 +125,7 @@ impl Cli {
             Command::Audit(command) => return command.execute().await,
             Command::Guard(command) => return command.execute().await,
             Command::Approvals(command) => command.execute().await,
+            Command::Jobs(command) => command.execute().await,
             Command::Usage(command) => command.execute().await,
             Command::Cancel(command) => command.execute().await,
             Command::Session(command) => command.execute().await,

@@ -26,13 +26,19 @@ impl Cleanup {
         let request = SweepRequest { dry_run: self.dry_run };
         let swept =
             Connection::open().await?.call(async |to| UpkeepClient::new(to).sweep(request).await).await?;
-        let [sessions, jobs, logs] =
-            [(swept.sessions, "session"), (swept.jobs, "finished job"), (swept.logs, "log")]
-                .map(|(number, noun)| count(number, noun));
+        let [sessions, jobs, audit, logs] = [
+            (swept.sessions, "session"),
+            (swept.jobs, "finished job"),
+            (swept.audit_files, "audit file"),
+            (swept.logs, "log"),
+        ]
+        .map(|(number, noun)| count(number, noun));
         let (when, megabytes) = (if self.dry_run { "Would be" } else { "Were" }, swept.index_bytes >> 20);
         self.report.print(
             &swept,
-            format!("{when} removed: {sessions}, {jobs}, {megabytes} MB of the index. Rotated: {logs}."),
+            format!(
+                "{when} removed: {sessions}, {jobs}, {audit}, {megabytes} MB of the index. Rotated: {logs}."
+            ),
         )
     }
 }

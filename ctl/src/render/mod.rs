@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod background;
 mod models;
 mod narration;
 mod run;
@@ -19,6 +20,7 @@ pub(crate) use approvals::{
     choices, granted, grants, project_settings, question, question_in_full, questions,
 };
 pub(crate) use audit::{audit_records, chain_verdict, reviews};
+pub(crate) use background::background_jobs;
 pub(crate) use models::{accounts, catalogs, chain, spending, verification};
 pub(crate) use run::{Answer, RunView};
 pub(crate) use schedule::{job, job_runs, jobs, overview, profile_checks, profiles, slots};

@@ -104,6 +104,7 @@ impl Narrator {
 fn verb(tool: &str) -> String {
     match tool {
         "shell" => "💻 Running".into(),
+        "bg_start" => "💻 Starting".into(),
         "read_file" => "📖 Reading".into(),
         "write_file" => "📝 Writing".into(),
         "patch" => "🔧 Editing".into(),

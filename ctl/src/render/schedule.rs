@@ -123,15 +123,23 @@ pub(crate) fn overview(daemon: &DaemonStatus, list: &JobList, questions: usize) 
         .into_iter()
         .filter(|it| it.0 > 0)
         .map(|(number, noun, more)| format!("{}: {more}", count(number, noun)));
+    let stranded = daemon.stranded.iter().map(|id| format!("an interrupted run: `odek resume {id}`"));
+    let background = (daemon.background_jobs > 0)
+        .then(|| format!("{}: `odek jobs`", count(daemon.background_jobs, "background job")));
     let sections: [(_, Vec<String>); 5] = [
         (
             "Running",
-            list.jobs.iter().filter(|job| job.running.is_some()).map(|job| job.name.clone()).collect(),
+            list.jobs
+                .iter()
+                .filter(|job| job.running.is_some())
+                .map(|job| job.name.clone())
+                .chain(background)
+                .collect(),
         ),
         ("Next", timed(upcoming)),
         ("Late", timed(late)),
         ("Failing", list.faults.iter().cloned().chain(failing).collect()),
-        ("Waiting", waiting.collect()),
+        ("Waiting", waiting.chain(stranded).collect()),
     ];
     let (runs, jobs) = (count(daemon.active_runs, "active run"), count(list.jobs.len(), "job"));
     let mut out = format!(

@@ -1,6 +1,7 @@
 //! Messages, journal records and the turn machine, free of I/O and clocks.
 
 mod approval;
+mod background;
 mod budget;
 mod context;
 mod external_ref;
@@ -12,6 +13,7 @@ mod tool;
 mod turn;
 
 pub use approval::{Calls, Choice, Leave, Permit, Question};
+pub use background::{JobExit, JobNews, JobStatus};
 pub use budget::{Gauge, Limit, Limits, Spend};
 pub use context::{Compaction, Recap, Share, estimated_tokens, reply_room};
 pub use external_ref::{ExternalRef, RefError};

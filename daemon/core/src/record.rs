@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Compaction, ExternalRef, Gauge, Limits, Question, Reply, Spend, ToolResult, ToolSpec, Usage,
-    UserMessage,
+    Choice, Compaction, ExternalRef, Gauge, JobNews, Limits, Question, Reply, Spend, ToolResult, ToolSpec,
+    Usage, UserMessage,
 };
 
 pub type Time = chrono::DateTime<chrono::Utc>;
@@ -40,6 +40,9 @@ pub enum Record {
     Hint(String),
     /// Words for the user.
     Notice(String),
+    /// Words for the user that must reach them even where nobody watches the run.
+    Alert(String),
+    Job(JobNews),
     Spent(Spend),
     /// A hint that this share of a budget is used.
     Announce {

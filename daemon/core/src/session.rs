@@ -1,13 +1,13 @@
 //! A session's state: the fold of its records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::context::{Measure, epoch_weight};
 use crate::history::History;
 use crate::turn::Turn;
 use crate::{
-    Choice, Entry, Epoch, ExternalRef, Header, Message, Permit, Prompt, Question, Record, Status, Time,
-    ToolCall, Usage,
+    Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Prompt, Question, Record, Status,
+    Time, ToolCall, Usage,
 };
 
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub struct Session {
     /// What the user has trusted it with, and each call that the user has approved.
     pub trusted: Vec<Permit>,
     pub approved: Vec<String>,
+    /// The background jobs whose end is not recorded.
+    pub jobs: BTreeSet<String>,
     pub(crate) epoch_bytes: usize,
     pub(crate) history: History,
     pub(crate) turn: Turn,
@@ -58,6 +60,7 @@ impl Session {
             fetches: BTreeMap::new(),
             trusted: Vec::new(),
             approved: Vec::new(),
+            jobs: BTreeSet::new(),
             epoch_bytes: 0,
             history: History::default(),
             turn: Turn::default(),
@@ -115,7 +118,13 @@ impl Session {
             }
             Record::Digest(Some(digest)) => self.history.digest(&digest),
             Record::Trim { dropped } => self.history.trim(dropped),
-            Record::Notice(_) | Record::Exceeded { .. } | Record::Digest(None) | Record::End(_) => {}
+            Record::Job(JobNews::Started { job_id, .. }) => drop(self.jobs.insert(job_id)),
+            Record::Job(JobNews::Exited(exit)) => drop(self.jobs.remove(&exit.job_id)),
+            Record::Notice(_)
+            | Record::Alert(_)
+            | Record::Exceeded { .. }
+            | Record::Digest(None)
+            | Record::End(_) => {}
         }
     }
 

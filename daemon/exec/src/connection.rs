@@ -1,11 +1,11 @@
 //! The daemon's end of one launcher.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
 
 use odek_policy::Redactor;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::sync::{mpsc, oneshot};
@@ -14,16 +14,18 @@ use tokio::task::JoinHandle;
 use crate::boundary::Setup;
 use crate::error::Doing;
 use crate::wire::{self, Reply, Request};
-use crate::{Command, ExecError, LAUNCHER_ARG};
+use crate::{ExecError, LAUNCHER_ARG};
 
-struct Job {
-    command: Command,
+struct Errand {
+    request: Request,
+    /// For a background job.
+    keeper: Option<OwnedFd>,
     reply: oneshot::Sender<Reply>,
 }
 
 /// A task owns the socket, so a caller that is dropped never leaves half a message in it.
 pub struct Connection {
-    jobs: mpsc::UnboundedSender<Job>,
+    errands: mpsc::UnboundedSender<Errand>,
     /// Dropped to end the launcher.
     alive: oneshot::Sender<()>,
     task: JoinHandle<()>,
@@ -36,20 +38,20 @@ impl Connection {
         // Not with the setup: the process inside the sandbox is a copy of the launcher as it was then.
         let secrets = async { socket.write_all(&wire::encode(redactor)?).await };
         secrets.await.doing("set up the command launcher")?;
-        let (jobs, queue) = mpsc::unbounded_channel();
+        let (errands, queue) = mpsc::unbounded_channel();
         let (alive, dropped) = oneshot::channel();
-        Ok(Self { jobs, alive, task: tokio::spawn(serve(socket, child, queue, dropped)) })
+        Ok(Self { errands, alive, task: tokio::spawn(serve(socket, child, queue, dropped)) })
     }
 
     pub fn is_open(&self) -> bool {
-        !self.jobs.is_closed()
+        !self.errands.is_closed()
     }
 
-    /// Queues a command. Dropping the receiver cancels it.
-    pub fn submit(&self, command: Command) -> oneshot::Receiver<Reply> {
+    /// Queues a request. Dropping the receiver cancels it.
+    pub fn submit(&self, request: Request, keeper: Option<OwnedFd>) -> oneshot::Receiver<Reply> {
         let (reply, receiver) = oneshot::channel();
-        // A job that cannot be queued is dropped, which the receiver reports.
-        let _ = self.jobs.send(Job { command, reply });
+        // One that cannot be queued is dropped, which the receiver reports.
+        let _ = self.errands.send(Errand { request, keeper, reply });
         receiver
     }
 
@@ -80,7 +82,7 @@ async fn greet(socket: &mut UnixStream, setup: &Setup) -> io::Result<Result<(), 
 async fn serve(
     mut socket: UnixStream,
     mut child: Child,
-    mut queue: mpsc::UnboundedReceiver<Job>,
+    mut queue: mpsc::UnboundedReceiver<Errand>,
     dropped: oneshot::Receiver<()>,
 ) {
     tokio::select! {
@@ -92,15 +94,26 @@ async fn serve(
     let _ = child.wait().await;
 }
 
-async fn relay(socket: &mut UnixStream, queue: &mut mpsc::UnboundedReceiver<Job>) -> io::Result<()> {
+async fn relay(socket: &mut UnixStream, queue: &mut mpsc::UnboundedReceiver<Errand>) -> io::Result<()> {
     let (mut reader, mut writer) = socket.split();
     // Notes that a cancelled command could not deliver.
     let mut notes = Vec::new();
-    while let Some(Job { command, mut reply }) = queue.recv().await {
-        if reply.is_closed() {
+    while let Some(Errand { request, keeper, mut reply }) = queue.recv().await {
+        let has_reply = !matches!(request, Request::Renew(..));
+        if has_reply && reply.is_closed() {
             continue;
         }
-        writer.write_all(&wire::encode(&Request::Run(command))?).await?;
+        writer.write_all(&wire::encode(&request)?).await?;
+        if let Some(keeper) = keeper {
+            let socket = writer.as_ref();
+            socket
+                .async_io(Interest::WRITABLE, || {
+                    wire::send_with_fd(socket.as_fd(), &[0], Some(keeper.as_fd()))
+                })
+                .await?;
+        } else if !has_reply {
+            continue;
+        }
         let mut answer = std::pin::pin!(wire::receive::<Reply>(&mut reader));
         let mut answer = tokio::select! {
             answer = &mut answer => answer?,

@@ -14,6 +14,8 @@ pub enum ExecError {
     Failed(String),
     #[error("the command's launcher was ended, and with it all that this session had running")]
     Lost,
+    #[error("{0} background jobs are running, which is the limit; stop one first")]
+    TooManyJobs(u16),
 }
 
 impl ExecError {

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use odek_core::{Confinement, Leave};
 use serde::{Deserialize, Serialize};
 
-use crate::{ExecError, FileError};
+use crate::{ExecError, FileError, Process};
 
 /// Where one session works.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +41,14 @@ pub trait Executor: Send + Sync {
     /// Runs a command, after any that is still running. Dropping the future ends its process tree.
     /// What it leaves in the background lives until `close`.
     async fn run(&self, command: Command) -> Result<Finished, ExecError>;
+
+    /// Starts a background job, which sees what commands see.
+    async fn start(&self, script: &str) -> Result<Process, ExecError>;
+
+    fn has_jobs(&self) -> bool;
+
+    /// Ends what commands have left running, unless there are background jobs. A container stays.
+    async fn rest(&self);
 
     /// The files as commands see them.
     async fn files(&self) -> Result<Arc<dyn Files>, ExecError>;

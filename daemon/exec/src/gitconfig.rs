@@ -91,6 +91,11 @@ pub fn differ_only_in_tracking(before: &str, after: &str) -> bool {
     lines(before).filter(matters).eq(lines(after).filter(matters))
 }
 
+pub fn differ_only_in_plain_settings(before: &str, after: &str) -> bool {
+    let matters = |line: &Line| !line.is_any(TRACKING) && !line.is_any(INITIAL);
+    lines(before).filter(matters).eq(lines(after).filter(matters))
+}
+
 pub fn is_initial(config: &str) -> bool {
     lines(config).all(|line| line.is_any(INITIAL) || line.is_any(TRACKING))
 }

@@ -4,6 +4,7 @@
 //! `files` holds the file tools to it. `launcher` is the process that runs the commands, and
 //! `local` and `connection` are the daemon's end.
 
+mod background;
 mod boundary;
 mod connection;
 mod container;
@@ -13,6 +14,7 @@ mod executor;
 mod files;
 mod gitconfig;
 mod host;
+mod lasting;
 mod launcher;
 mod lending;
 mod local;
@@ -21,10 +23,12 @@ mod sandbox;
 mod settings;
 mod wire;
 
+pub use background::{BackgroundSettings, JobSettings, JobState, Jobs, Page, Process};
 pub use container::WORKSPACE as CONTAINER_WORKSPACE;
 pub use error::{ExecError, FileError};
 pub use executor::{Command, Ending, Entry, Executor, Files, Finished, Kind, Omitted, Site};
 pub use files::files_within;
+pub use lasting::Lasting;
 pub use launcher::{LAUNCHER_ARG, launcher_main};
 pub use lending::Vault;
 pub use local::open;

@@ -12,7 +12,7 @@ use serde_json::Value;
 const DEFAULT_TIMEOUT_SECONDS: NonZeroU32 = NonZeroU32::new(30 * 60).unwrap();
 
 /// Not `Debug`: `sandbox_env` may hold secrets. An empty string counts as unset.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ExecSettings {
     /// Unset where nobody has chosen. An executor takes that as on.
@@ -35,7 +35,7 @@ pub struct ExecSettings {
     shell_timeout_seconds: Option<NonZeroU32>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum EngineName {
@@ -52,7 +52,7 @@ pub(crate) enum Network {
 }
 
 /// A number with or without a unit, as text or not. The engine says what it makes of it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
 pub(crate) struct Quantity(String);
 

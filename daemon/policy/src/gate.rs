@@ -206,7 +206,6 @@ impl Gate {
             .any(|finding| finding.concern.class == Class::NetworkEgress && finding.concern.hazard.is_none());
         leave.identity = leave.network
             && talks
-            && !self.places.is_container()
             && matches!(action, Action::Command(command) if destinations::logs_in(command));
         leave
     }

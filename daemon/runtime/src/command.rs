@@ -1,9 +1,10 @@
 //! A command that the owner has written, run with no model: gated, confined, redacted and audited.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use odek_core::{Action, Permit, Session, Wants, preview};
+use odek_core::{Action, Header, Intent, Outcome, Permit, Record, Session, ToolCall, Wants};
 use odek_exec::{Command, Ending, ExecSettings, Executor, Finished, Vault};
 use odek_policy::{Decision, Gate, PolicySettings, Redactor, Verdict};
 use odek_settings::Sources;
@@ -12,9 +13,7 @@ use serde_json::json;
 
 use crate::confinement::{self, Confined, Place};
 use crate::settings::RunSettings;
-use crate::{RunError, Runtime};
-
-const SUBJECT_CHARACTERS: usize = 300;
+use crate::{RunError, Runtime, toolbox};
 
 pub struct OwnCommand<'a> {
     /// Names it in the audit log, and its folder for temporary files.
@@ -34,7 +33,7 @@ struct Judged {
     confined: Confined,
     gate: Gate,
     decision: Decision,
-    redactor: Redactor,
+    vault: Vault,
 }
 
 impl Runtime {
@@ -43,7 +42,7 @@ impl Runtime {
         let OwnCommand { id, workspace, script, wants, sources } = command;
         let (run, mut exec, policy): (RunSettings, ExecSettings, PolicySettings) =
             (sources.read()?, sources.read()?, sources.read()?);
-        let redactor = Redactor::of(sources.secrets());
+
         let is_required =
             confinement::settle(&mut exec, &run, sources, &Session::new(id, chrono::Utc::now()));
         let place = Place {
@@ -51,16 +50,18 @@ impl Runtime {
             odek_home: self.home.path(),
             session_dir: self.store.files_of(id),
             attached: Vec::new(),
+            earlier: None,
         };
-        let vault = Vault::new(sources.environment().clone(), redactor.clone());
-        let confined = confinement::confine((&exec, &run), is_required, place, sources, vault).await?;
+        let vault = Vault::new(sources.environment().clone(), Redactor::of(sources.secrets()));
+        let confined =
+            confinement::confine((&exec, &run), is_required, place, sources, vault.clone()).await?;
         let gate = Gate::new(&policy, confined.scene.clone());
         let decision = gate.decide(&Action::Command(script.to_string()), wants, false);
         if decision.verdict == Verdict::Deny {
             confined.executor.close().await;
             return Err(RunError::Denied(decision.reason));
         }
-        Ok(Judged { confined, gate, decision, redactor })
+        Ok(Judged { confined, gate, decision, vault })
     }
 
     /// What allowing the command always would cover, if anything can. It runs nothing.
@@ -92,28 +93,36 @@ impl Runtime {
 
     pub async fn execute(&self, mut command: OwnCommand<'_>, limit: Duration) -> Result<Executed, RunError> {
         let (_claim, _files) = (self.claim(command.id)?, Scratch(&self.store.files_of(command.id)));
-        let Judged { confined, decision, redactor, .. } = self.judge(&mut command).await?;
-        let (subject, leave) =
-            (preview(&redactor.redact(command.script), SUBJECT_CHARACTERS), &decision.needs.leave);
-        self.trail().add(&json!({
-            "event": "allowed", "session": command.id, "tool": "shell", "subject": subject,
-            "class": decision.class.to_string(), "by": "job", "rights": leave.rights(),
-        }))?;
-        let executor = if leave.is_empty() {
-            confined.executor.clone()
-        } else {
-            confined.executor.with_leave(leave).await
+        let Judged { confined, decision, vault, .. } = self.judge(&mut command).await?;
+        let call = ToolCall::received(
+            command.id.into(),
+            "shell".into(),
+            json!({"command": command.script}).to_string(),
+            false,
+        );
+        let intent =
+            toolbox::intent(&call, &Action::Command(command.script.into()), &decision, &vault.redactor);
+        let note = |record| {
+            self.trail().follow_call(
+                &Header { id: command.id.into(), ..Header::default() },
+                |_| Some(&call),
+                &record,
+            )
         };
-        let ran = self.cancel_all.run_until_cancelled(run(&*executor, command.script, limit)).await;
-        executor.close().await;
+        note(Record::Intent(Intent { allowed_by: Some("job".into()), ..intent }))?;
+        let work = |executor: Arc<dyn Executor>| async move { run(&*executor, command.script, limit).await };
+        let ran = self
+            .cancel_all
+            .run_until_cancelled(confinement::with_leave(&confined.executor, &decision.needs.leave, work))
+            .await;
         confined.executor.close().await;
         let Executed { ending, mut output } =
             ran.unwrap_or(Ok(Executed { ending: Ending::Cancelled, output: String::new() }))?;
-        let outcome = if ending == Ending::Exited(0) { "ok" } else { "failed" };
-        self.trail()
-            .add(&json!({"event": "result", "session": command.id, "tool": "shell", "outcome": outcome}))?;
-        redactor.redact_key_lines(&mut output);
-        Ok(Executed { ending, output: redactor.redact(&output).into_owned() })
+        toolbox::hide_secrets(&mut output, &vault, &vault.redactor);
+        vault.redactor.redact_in_place(&mut output);
+        let outcome = if ending == Ending::Exited(0) { Outcome::Ok } else { Outcome::Failed };
+        note(Record::Result(call.result(outcome, &output)))?;
+        Ok(Executed { ending, output })
     }
 }
 

@@ -1,10 +1,11 @@
 //! Which sandbox a run gets.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use odek_core::{Confinement, Message, Session, UserMessage};
-use odek_exec::{CONTAINER_WORKSPACE, ExecSettings, Executor, Site, Vault};
+use odek_core::{Confinement, Leave, Message, Session, UserMessage};
+use odek_exec::{CONTAINER_WORKSPACE, ExecSettings, Executor, Lasting, Site, Vault};
 use odek_policy::Scene;
 use odek_settings::Sources;
 
@@ -17,6 +18,7 @@ const MOST_ATTACHED: usize = 64;
 
 pub(crate) struct Confined {
     pub executor: Arc<dyn Executor>,
+    pub lasting: Lasting,
     pub scene: Scene,
     pub warning: Option<String>,
 }
@@ -40,6 +42,8 @@ pub(crate) struct Place<'a> {
     pub odek_home: &'a Path,
     pub session_dir: PathBuf,
     pub attached: Vec<PathBuf>,
+    /// What the session's last run has left.
+    pub earlier: Option<Lasting>,
 }
 
 pub(crate) async fn confine(
@@ -59,7 +63,8 @@ pub(crate) async fn confine(
         env: sources.command_environment(),
         attached: place.attached,
     };
-    let executor = odek_exec::open(site, exec, vault);
+    let lasting = Lasting::shaped(place.earlier, exec, &site.attached);
+    let executor = odek_exec::open(site, exec, vault, lasting.clone());
     let confinement = executor.confinement().await;
     let warning = match &confinement {
         Confinement::Sandboxed => None,
@@ -78,6 +83,7 @@ pub(crate) async fn confine(
     let alias = exec.wants_container().then(|| CONTAINER_WORKSPACE.into());
     Ok(Confined {
         executor,
+        lasting,
         warning,
         scene: Scene {
             workspace,
@@ -88,6 +94,23 @@ pub(crate) async fn confine(
             is_connected: exec.is_connected(),
         },
     })
+}
+
+/// Does one call's work, on an executor of its own if it has a leave. A job that it starts keeps that.
+pub(crate) async fn with_leave<T, Work: Future<Output = T>>(
+    executor: &Arc<dyn Executor>,
+    leave: &Leave,
+    work: impl FnOnce(Arc<dyn Executor>) -> Work,
+) -> T {
+    if leave.is_empty() {
+        return work(Arc::clone(executor)).await;
+    }
+    let widened = executor.with_leave(leave).await;
+    let done = work(Arc::clone(&widened)).await;
+    if !widened.has_jobs() {
+        widened.close().await;
+    }
+    done
 }
 
 /// The files that the user has attached from outside the workspace, by names that say so.
@@ -109,5 +132,6 @@ pub(crate) fn attached(session: &Session, new: Option<&UserMessage>, workspace: 
             .ok()
             .filter(|real| !Path::new(name).starts_with(workspace) && real.is_file())
     });
-    real.take(MOST_ATTACHED).collect()
+    let distinct: BTreeSet<_> = real.take(MOST_ATTACHED).collect();
+    distinct.into_iter().collect()
 }

@@ -1,6 +1,7 @@
 //! Runs: the driver of the turn machine and its event stream. It never knows which surface asked.
 
 mod authority;
+mod berth;
 mod budget;
 mod command;
 mod confinement;

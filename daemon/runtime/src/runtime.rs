@@ -4,19 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use odek_core::{Choice, Record, Session, Spend, Usage};
+use odek_exec::Jobs;
 use odek_models::Models;
 use odek_proto::Home;
 use odek_store::{Loaded, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::berth::Berths;
 use crate::budget::{Daily, Purse};
 use crate::driver::Driver;
 use crate::feed::Feed;
 use crate::recorder::Recorder;
 use crate::registry::{Answers, Registry};
 use crate::setup::{self, Setup, Shared};
-use crate::{BudgetSettings, Claim, RunError, RunHandle, RunRequest, Trail, Watcher};
+use crate::{BudgetSettings, Claim, Presence, RunError, RunHandle, RunRequest, Trail, Watcher};
 
 /// How long a stopping daemon waits for the steps in flight.
 const GRACE: Duration = Duration::from_secs(5);
@@ -28,6 +30,7 @@ pub struct Runtime {
     daily: Arc<Daily>,
     trail: Trail,
     registry: Registry,
+    berths: Berths,
     stopping: CancellationToken,
     /// The parent of every run's token.
     pub(crate) cancel_all: CancellationToken,
@@ -43,6 +46,7 @@ impl Runtime {
             home,
             store,
             registry: Registry::default(),
+            berths: Berths::default(),
             stopping,
             cancel_all,
         }
@@ -62,14 +66,19 @@ impl Runtime {
         } else {
             self.store.load(&session_id).await?
         };
-        let shared =
-            Shared { home: self.home.path(), models: &self.models, daily: &self.daily, store: &self.store };
+        let shared = Shared {
+            home: self.home.path(),
+            models: &self.models,
+            daily: &self.daily,
+            store: &self.store,
+            berths: &self.berths,
+        };
         let is_new = request.is_new;
         let prepared = setup::prepare(request, &session, shared).await;
         // A sandbox that was tried has made the session's folder, which nothing would ever name again.
         let forget =
             |_: &RunError| drop(is_new.then(|| std::fs::remove_dir_all(self.store.files_of(&session_id))));
-        let Setup { chain, purse, toolbox, redactor, mut opening } = prepared.inspect_err(forget)?;
+        let Setup { chain, purse, toolbox, berth, redactor, mut opening } = prepared.inspect_err(forget)?;
         if damaged > 0 {
             opening.push(Record::Notice(format!(
                 "{damaged} of this session's records are damaged and were left out"
@@ -78,7 +87,10 @@ impl Runtime {
 
         let open_calls = session.open_calls().cloned().collect();
         let journal = Recorder::new(self.store.extend(session, len)?, redactor, self.trail.clone());
-        let journal = begin(journal, opening, is_new).await?;
+        let mut journal = begin(journal, opening, is_new).await?;
+        if let Some(notice) = self.berths.enter(&session_id, berth).await {
+            journal.append([Record::Notice(notice)]).unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
         tracing::info!(
             session = session_id,
             provider = chain.primary().0,
@@ -105,6 +117,7 @@ impl Runtime {
                 purse,
                 parked_since: None,
                 toolbox,
+                berths: self.berths.clone(),
                 store,
                 answers,
                 cancel,
@@ -127,6 +140,21 @@ impl Runtime {
             watch::channel(Feed::at(len)).1,
             Vec::new(),
         ))
+    }
+
+    /// The background jobs of each session that has any, with its id.
+    pub fn jobs(&self) -> Vec<(String, Jobs)> {
+        self.berths.jobs()
+    }
+
+    /// Waits until a background job's end calls for resuming the session. `false` if none will.
+    pub async fn wake_due(&self, session_id: &str) -> bool {
+        self.berths.wake_due(session_id).await
+    }
+
+    /// Ends the session's background jobs and its container.
+    pub async fn retire(&self, session_id: &str) {
+        self.berths.close(session_id).await;
     }
 
     pub fn models(&self) -> &Models {
@@ -166,7 +194,7 @@ impl Runtime {
 
     /// Enters in the ledger what was spent outside any run.
     pub fn charge(&self, settings: BudgetSettings, spent: &[Spend]) -> Result<(), RunError> {
-        let purse = Purse { settings, daily: Arc::clone(&self.daily), unattended: false };
+        let purse = Purse { settings, daily: Arc::clone(&self.daily), presence: Presence::Waiting };
         let mut paid = spent.iter().filter(|spend| spend.usage != Usage::default());
         Ok(paid.try_for_each(|spend| purse.pay(spend.clone()).map(drop))?)
     }
@@ -207,6 +235,7 @@ impl Runtime {
         let _ = tokio::time::timeout(GRACE, self.registry.emptied()).await;
         self.cancel_all.cancel();
         self.registry.emptied().await;
+        self.berths.close_all().await;
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use odek_core::{Confinement, Epoch, Header, Record, RunStart, Session, UserMessage, preview};
-use odek_exec::{ExecSettings, Vault};
+use odek_exec::{BackgroundSettings, ExecSettings, JobSettings, Lasting, Vault};
 use odek_models::{Chain, ModelSettings, Models, Opened, Setting};
 use odek_policy::{Gate, PolicySettings, Redactor};
 use odek_settings::{SettingsError, Sources};
@@ -13,6 +13,7 @@ use odek_store::Store;
 use serde_json::Value;
 
 use crate::authority::Authority;
+use crate::berth::{Berth, Berths};
 use crate::budget::{Daily, Purse};
 use crate::confinement::{self, Confined, Place};
 use crate::prompt::{self, Surroundings};
@@ -27,6 +28,7 @@ pub(crate) struct Setup {
     pub chain: Chain,
     pub purse: Purse,
     pub toolbox: Toolbox,
+    pub berth: Berth,
     pub redactor: Redactor,
     pub opening: Vec<Record>,
 }
@@ -36,6 +38,7 @@ pub(crate) struct Shared<'a> {
     pub models: &'a Models,
     pub daily: &'a Arc<Daily>,
     pub store: &'a Store,
+    pub berths: &'a Berths,
 }
 
 /// Every section that a run reads.
@@ -44,6 +47,7 @@ struct Settings {
     budget: BudgetSettings,
     model: ModelSettings,
     exec: ExecSettings,
+    jobs: JobSettings,
     policy: PolicySettings,
     guard: GuardSettings,
 }
@@ -56,6 +60,7 @@ impl Settings {
             budget: BudgetSettings::read(sources)?,
             model,
             exec: sources.read()?,
+            jobs: sources.read::<BackgroundSettings>()?.background,
             policy: sources.read()?,
             guard: sources.read()?,
         })
@@ -97,7 +102,13 @@ impl Preparation<'_> {
         let (chain, selected) = self.open_chain(&settings).await?;
         let redactor = self.redactor(&chain).await;
         let vault = Vault::new(self.request.sources.environment().clone(), redactor.clone());
-        let Confined { executor, scene, warning } = self.confine(&mut settings, vault.clone()).await?;
+        let (earlier, jobs) =
+            self.shared.berths.get(&self.request.header.id).map(|berth| (berth.lasting, berth.jobs)).unzip();
+        let Confined { executor, lasting, scene, warning } =
+            self.confine(&mut settings, vault.clone(), earlier).await?;
+        let is_kept = !self.request.header.temporary && self.request.presence != Presence::Scheduled;
+        let berth =
+            Berth::new(jobs.unwrap_or_default(), settings.jobs, (Arc::clone(&executor), lasting), is_kept);
         let RunRequest { sources, warnings, header, presence, more_tools, .. } = &mut self.request;
         let guard =
             Guard::new(std::mem::take(&mut settings.guard), self.shared.models, sources.environment())?;
@@ -110,7 +121,8 @@ impl Preparation<'_> {
             guard: &guard,
             redactor: &redactor,
         };
-        let names = toolsets::choose(&settings.run, sources, chain.is_small(), warnings)?;
+        let names =
+            toolsets::choose(&settings.run, sources, (chain.is_small(), settings.jobs.enabled), warnings)?;
         let zone = settings.budget.timezone.clone();
         let Belongings { notes, tables, description } =
             Belongings::open(&names, &settings.run, sources, zone.clone()).await?;
@@ -130,7 +142,15 @@ impl Preparation<'_> {
             tools,
             authority,
             guard,
-            odek_tools::Context { executor, has_network, is_narrowed, notes, tables },
+            odek_tools::Context {
+                executor,
+                jobs: berth.jobs.clone(),
+                job_settings: settings.jobs,
+                has_network,
+                is_narrowed,
+                notes,
+                tables,
+            },
             (vault, sources.lendable()),
         );
 
@@ -153,9 +173,16 @@ impl Preparation<'_> {
         let purse = Purse {
             settings: settings.budget,
             daily: Arc::clone(self.shared.daily),
-            unattended: self.request.presence.is_unattended(),
+            presence: self.request.presence,
         };
-        Ok(Setup { opening: self.opening(run, epoch, &redactor, &zone), chain, purse, toolbox, redactor })
+        Ok(Setup {
+            opening: self.opening(run, epoch, &redactor, &zone),
+            chain,
+            purse,
+            toolbox,
+            berth,
+            redactor,
+        })
     }
 
     async fn open_chain(
@@ -184,7 +211,12 @@ impl Preparation<'_> {
         redactor
     }
 
-    async fn confine(&self, settings: &mut Settings, vault: Vault) -> Result<Confined, RunError> {
+    async fn confine(
+        &self,
+        settings: &mut Settings,
+        vault: Vault,
+        earlier: Option<Lasting>,
+    ) -> Result<Confined, RunError> {
         let RunRequest { sources, header, message, .. } = &self.request;
         let is_required = confinement::settle(&mut settings.exec, &settings.run, sources, self.session);
         let place = Place {
@@ -192,6 +224,7 @@ impl Preparation<'_> {
             odek_home: self.shared.home,
             session_dir: self.shared.store.files_of(&header.id),
             attached: confinement::attached(self.session, message.as_ref(), &header.workspace),
+            earlier,
         };
 
         confinement::confine((&settings.exec, &settings.run), is_required, place, sources, vault).await

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use odek_core::{Action, Intent, Leave, Outcome, Question, ToolCall, ToolResult, ToolSpec, Wants, preview};
-use odek_exec::Vault;
+use odek_exec::{JobSettings, Jobs, Vault};
 use odek_policy::{Class, Decision, Redactor, fence};
 use odek_store::StoreError;
 use odek_tools::{Context, Output, Tool};
 
 use crate::authority::{Authority, Request, Ruling};
 use crate::recorder::Recorder;
-use crate::{Guard, RunError, Scope};
+use crate::{Guard, RunError, Scope, confinement};
 
 const SUBJECT_CHARACTERS: usize = 300;
 const HOLDS_MARK: &str = "Not run: the call holds a [REDACTED:…] mark. It stands for a secret that you cannot see, and \
@@ -94,8 +94,9 @@ impl Toolbox {
         };
         let intent = Intent { allowed_by, ..intent(&call, &action, &decision, &journal.redactor) };
         // A long download is spilled to a file outside the workspace, and read from there.
-        let is_foreign =
-            intent.taints || (journal.session().is_tainted && self.authority.gate().reads_outside(&action));
+        let may_be_downloaded =
+            || call.name == odek_tools::JOB_OUTPUT || self.authority.gate().reads_outside(&action);
+        let is_foreign = intent.taints || (journal.session().is_tainted && may_be_downloaded());
         let (leave, tool) = (decision.needs.leave, Arc::clone(tool));
         Ok(Admission::Run(Box::new(Admitted {
             intent,
@@ -125,8 +126,7 @@ impl Toolbox {
         redactor: &Redactor,
     ) -> (Action, ToolResult, Option<String>) {
         let Output { mut text, failed } = self.perform(&admitted).await;
-        self.vault.hide_lent(&mut text);
-        redactor.redact_key_lines(&mut text);
+        hide_secrets(&mut text, &self.vault, redactor);
         let (mut notice, subject) = (None, &admitted.intent.subject);
         // A file tool's failure is in odek's own words.
         let is_foreign = admitted.is_foreign && (admitted.intent.taints || !failed);
@@ -155,27 +155,23 @@ impl Toolbox {
     }
 
     async fn perform(&self, Admitted { call, tool, leave, .. }: &Admitted) -> Output {
-        if leave.is_empty() {
-            return tool.call(&call.arguments, &self.context).await;
+        // Their launchers would undo the change, or their processes make one of their own.
+        if leave.protected {
+            self.context.jobs.stop_all().await;
         }
-        let executor = self.context.executor.with_leave(leave).await;
-        let context = Context {
-            executor,
-            has_network: self.context.has_network || leave.network,
-            ..self.context.clone()
+        let has_network = self.context.has_network || leave.network;
+        let work = |executor| async move {
+            tool.call(&call.arguments, &Context { executor, has_network, ..self.context.clone() }).await
         };
-        let output = tool.call(&call.arguments, &context).await;
-        context.executor.close().await;
-        output
+        confinement::with_leave(&self.context.executor, leave, work).await
     }
 
-    /// Ends whatever the run's commands left running.
-    pub async fn close(&self) {
-        self.context.executor.close().await;
+    pub fn jobs(&self) -> (&Jobs, JobSettings) {
+        (&self.context.jobs, self.context.job_settings)
     }
 }
 
-fn intent(call: &ToolCall, action: &Action, decision: &Decision, redactor: &Redactor) -> Intent {
+pub(crate) fn intent(call: &ToolCall, action: &Action, decision: &Decision, redactor: &Redactor) -> Intent {
     // Redacted before it is cut, or half a key would stay.
     let subject = match action {
         Action::Command(text) | Action::Own { subject: text, .. } => {
@@ -194,4 +190,10 @@ fn intent(call: &ToolCall, action: &Action, decision: &Decision, redactor: &Reda
         taints: decision.uses_network,
         subject,
     }
+}
+
+/// What a call's output needs beyond the redaction that all text gets.
+pub(crate) fn hide_secrets(output: &mut String, vault: &Vault, redactor: &Redactor) {
+    vault.hide_lent(output);
+    redactor.redact_key_lines(output);
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::Utc;
 use odek_exec::Files;
 use odek_settings::{SettingsError, Sources, tree};
-use odek_tools::{Database, NAMES, SCHEDULE, Tables};
+use odek_tools::{BACKGROUND, Database, NAMES, SCHEDULE, Tables};
 
 use crate::settings::RunSettings;
 use crate::{RunError, Zone};
@@ -13,8 +13,13 @@ use crate::{RunError, Zone};
 const SMALL_MODEL_TOOLS: &[&str] = &["shell", "read_file", "write_file"];
 const FILE_TOOLS: &[&str] = &["read_file", "write_file", "patch", "search_files", "glob"];
 const DATABASE_TOOLS: &[&str] = &["query", "exec"];
-const TOOLSETS: &[(&str, &[&str])] =
-    &[("db", DATABASE_TOOLS), ("file", FILE_TOOLS), ("shell", &["shell"]), ("schedule", &[SCHEDULE])];
+const TOOLSETS: &[(&str, &[&str])] = &[
+    ("db", DATABASE_TOOLS),
+    ("file", FILE_TOOLS),
+    ("shell", &["shell"]),
+    ("shell", BACKGROUND),
+    ("schedule", &[SCHEDULE]),
+];
 
 pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsError> {
     Ok(unknown(&sources.read()?).collect())
@@ -31,7 +36,7 @@ fn unknown(settings: &RunSettings) -> impl Iterator<Item = String> {
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    small_model: bool,
+    (small_model, has_jobs): (bool, bool),
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
@@ -51,8 +56,14 @@ pub(crate) fn choose(
         }
         None => true,
     };
-    let available: Vec<_> =
-        NAMES.iter().chain(DATABASE_TOOLS).chain(&[SCHEDULE]).copied().filter(is_available).collect();
+    let available: Vec<_> = NAMES
+        .iter()
+        .chain(BACKGROUND.iter().filter(|_| has_jobs))
+        .chain(DATABASE_TOOLS)
+        .chain(&[SCHEDULE])
+        .copied()
+        .filter(is_available)
+        .collect();
     for name in filter.enabled.iter().flatten().chain(&filter.disabled) {
         let is_known = |names: &[&str]| names.iter().any(|known| is_spelt(known, name));
         let exists = TOOLSETS.iter().any(|(_, tools)| is_known(tools));
@@ -69,9 +80,13 @@ pub(crate) fn choose(
 
     let is_in = |names: &[String], name: &str| names.iter().any(|listed| is_spelt(name, listed));
     let by_default = |name| !small_model || settings.toolsets.is_some() || SMALL_MODEL_TOOLS.contains(&name);
+    // Whoever switches the shell off means every way to run a command.
+    let is_off = |name| {
+        is_in(&filter.disabled, name) || (BACKGROUND.contains(&name) && is_in(&filter.disabled, "shell"))
+    };
     let is_enabled =
         |name| filter.enabled.as_ref().map_or_else(|| by_default(name), |names| is_in(names, name));
-    Ok(available.into_iter().filter(|name| is_enabled(name) && !is_in(&filter.disabled, name)).collect())
+    Ok(available.into_iter().filter(|name| is_enabled(name) && !is_off(name)).collect())
 }
 
 fn is_spelt(name: &str, typed: &str) -> bool {

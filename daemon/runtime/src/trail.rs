@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use odek_core::{Outcome, Record, Session, preview, program_of};
+use odek_core::{Header, Outcome, Record, Session, ToolCall, preview, program_of};
 use odek_store::{Store, StoreError};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -42,6 +42,16 @@ impl Trail {
 
     /// Takes a record that `session` does not hold yet.
     pub(crate) fn follow(&self, session: &Session, record: &Record) -> Result<(), StoreError> {
+        self.follow_call(&session.header, |id| session.open_calls().find(|call| call.id == id), record)
+    }
+
+    /// `find` gives the call that has an id.
+    pub(crate) fn follow_call<'a>(
+        &self,
+        header: &Header,
+        find: impl FnOnce(&str) -> Option<&'a ToolCall>,
+        record: &Record,
+    ) -> Result<(), StoreError> {
         let short = |text: &str| preview(text, PREVIEW_CHARACTERS);
         let (call_id, mut fields) = match record {
             Record::Intent(intent) => {
@@ -68,8 +78,8 @@ impl Trail {
             ),
             _ => return Ok(()),
         };
-        let call = session.open_calls().find(|call| call.id == *call_id);
-        fields["session"] = session.header.id.as_str().into();
+        let call = find(call_id);
+        fields["session"] = header.id.as_str().into();
         fields["call_id"] = short(call_id).into();
         fields["tool"] = call.map(|call| call.name.as_str()).into();
         let given = || call.and_then(|call| serde_json::from_str::<Value>(&call.arguments).ok());
@@ -82,7 +92,7 @@ impl Trail {
             fields["args_sha256"] = call.map(|call| digest(&call.arguments)).into();
         }
         // An unsaved run leaves none of its words behind, only digests and the name of each program.
-        if session.header.temporary {
+        if header.temporary {
             fields["reason"] = Value::Null;
             let command = fields["subject"].as_str().and_then(|_| given());
             fields["subject"] =

@@ -21,6 +21,7 @@ const MOST_PROMPT_BYTES: usize = 200 << 10;
 pub struct Fault {
     pub place: String,
     pub what: String,
+    pub(crate) job: Option<String>,
 }
 
 /// Each job as it is written, so that rewriting the file keeps those that cannot be used.
@@ -31,8 +32,14 @@ pub(crate) struct JobsFile {
     pub jobs: Vec<Value>,
 }
 
-/// Where each job is written, and the job or what is wrong with it.
-pub type Defined = Vec<(String, Result<Job, String>)>;
+/// A job as it is written, and what is wrong with it if it cannot be used.
+pub struct Definition {
+    pub place: String,
+    pub(crate) id: String,
+    pub job: Result<Job, String>,
+}
+
+pub type Defined = Vec<Definition>;
 
 impl JobsFile {
     pub fn read(home: &Path) -> Result<Self, ScheduleError> {
@@ -60,20 +67,21 @@ impl JobsFile {
 
     pub fn defined(self) -> Defined {
         let each = self.jobs.into_iter().zip(1..).map(|(written, number)| {
-            let id = written["id"].as_str().map(|id| format!(" ({id})")).unwrap_or_default();
+            let id = written["id"].as_str().unwrap_or("").to_owned();
             let job = serde_path_to_error::deserialize(written).map_err(|error| error.to_string());
-            (format!("{JOBS_FILE}, job {number}{id}"), job)
+            let named = if id.is_empty() { String::new() } else { format!(" ({id})") };
+            Definition { place: format!("{JOBS_FILE}, job {number}{named}"), id, job }
         });
         unique(each)
     }
 }
 
-fn unique(defined: impl Iterator<Item = (String, Result<Job, String>)>) -> Defined {
+fn unique(defined: impl Iterator<Item = Definition>) -> Defined {
     let mut seen = BTreeSet::new();
     let mut first = |job: Job| {
         if seen.insert(job.id.clone()) { Ok(job) } else { Err(format!("an earlier job is `{}` too", job.id)) }
     };
-    defined.map(|(place, job)| (place, job.and_then(&mut first))).collect()
+    defined.map(|written| Definition { job: written.job.and_then(&mut first), ..written }).collect()
 }
 
 #[derive(Deserialize)]
@@ -98,11 +106,10 @@ pub fn profile_jobs(profile: &Profile) -> Result<Defined, ScheduleError> {
     let Some(folder) = &profile.folder else { return Ok(Vec::new()) };
     let path = profile_file(folder);
     let tables = read_tables(&path)?.into_iter().filter(|table| !table.name.is_empty() || !table.is_empty());
-    Ok(unique(tables.map(|table| {
-        (
-            format!("{}, line {} ({})", path.display(), table.line, table.text("name")),
-            job(table, &profile.name, folder),
-        )
+    Ok(unique(tables.map(|table| Definition {
+        place: format!("{}, line {} ({})", path.display(), table.line, table.text("name")),
+        id: format!("{}/{}", profile.name, table.text("name")),
+        job: job(table, &profile.name, folder),
     })))
 }
 

@@ -128,7 +128,7 @@ impl Scheduler {
         self.get(&id).await
     }
 
-    /// Its history goes with it, and a run of its model is cancelled. Returns its id.
+    /// Its history goes with it, and its run is cancelled. Returns its id.
     pub async fn remove(self: &Arc<Self>, name: &str) -> Result<String, ScheduleError> {
         let id = self.own_id(name).await?;
         self.rewrite(|jobs| jobs.retain(|job| job["id"] != id)).await?;
@@ -142,6 +142,7 @@ impl Scheduler {
             .and_then(|claimed| self.around.runtime.run_of(&claimed.session))
             .iter()
             .for_each(|run| run.cancel());
+        self.removed.notify_waiters();
         let runs = kept.under::<Run>(&runs_of(id)).await?.into_iter().map(|(rest, _)| runs_of(id) + &rest);
         self.forget(&runs.collect::<Vec<_>>()).await?;
         self.around.store.grants().revoke_all_of(&odek_core::Origin::of_job(id))?;

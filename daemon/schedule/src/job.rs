@@ -142,11 +142,6 @@ impl Job {
         Origin::of_job(&self.id)
     }
 
-    /// What names it in its file.
-    pub(crate) fn written_name(&self) -> &str {
-        if self.defined_by().is_some() { &self.name } else { &self.id }
-    }
-
     pub fn label(&self) -> &str {
         if self.name.is_empty() { &self.id } else { &self.name }
     }

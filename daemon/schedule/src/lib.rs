@@ -8,6 +8,7 @@ mod history;
 mod job;
 mod outbox;
 mod plan;
+mod reading;
 mod reload;
 mod report;
 mod runner;
@@ -18,7 +19,7 @@ mod timing;
 mod tool;
 pub mod watchdog;
 
-pub use catalog::{Fault, JOBS_FILE, profile_jobs};
+pub use catalog::{Definition, Fault, JOBS_FILE, profile_jobs};
 pub use commands::{Listed, Listing};
 pub use error::ScheduleError;
 pub use history::{Delivery, Outcome, Run};

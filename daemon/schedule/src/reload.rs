@@ -1,22 +1,22 @@
 //! Keeps the book in step with the files that define jobs, and takes up where the last daemon left off.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use chrono::Utc;
 use odek_core::Time;
+use odek_runtime::Zone;
 use odek_settings::{CONFIG_FILE, profile};
 use odek_store::Change;
 use tokio::sync::MutexGuard;
 
-use crate::catalog::{self, Defined, JobsFile};
 use crate::history::{STATES, State, state_key};
 use crate::plan::Plan;
 use crate::report::Report;
 use crate::scheduler::{Book, Entry};
-use crate::{Fault, JOBS_FILE, Job, ScheduleError, ScheduleSettings, Scheduler};
+use crate::{Fault, JOBS_FILE, Job, ScheduleError, Scheduler};
 
 /// While this file is in the home, the jobs' state is a backup's.
 pub const RESTORED_MARK: &str = "restored.json";
@@ -27,19 +27,20 @@ impl Scheduler {
     /// The book, as the files now have it. A home with no jobs never opens the store for them.
     pub(crate) async fn current(self: &Arc<Self>) -> Result<MutexGuard<'_, Book>, ScheduleError> {
         let (mut book, home) = (self.book().await, self.around.home.path());
-        let stamps = stamps(home);
+
         let is_in_use = home.join(RESTORED_MARK).exists()
             || book.is_recovered
             || home.join(JOBS_FILE).exists()
             || profile::folders(home).next().is_some();
-        if !is_in_use || book.stamps.as_ref() == Some(&stamps) {
+        let stamps = is_in_use.then(|| stamps(home));
+        if stamps.is_none() || book.stamps == stamps {
             return Ok(book);
         }
         if !book.is_recovered {
             book.states = self.around.store.kept().under(STATES).await?.into_iter().collect();
         }
-        let (before, now) = (book.jobs.clone(), Utc::now());
-        self.read_files(&mut book, now);
+        let now = Utc::now();
+        let (before, faults) = book.read_files(&self.around, now);
         self.plan(&mut book, now).await?;
         if !book.is_recovered {
             let waiting = self.outbox.stored().await?;
@@ -60,8 +61,8 @@ impl Scheduler {
         interrupted.retain(|(id, claimed)| {
             jobs.get(id).map(|entry| self.launch(entry.clone(), claimed.clone())).is_none()
         });
-        self.tell_of_broken(&mut book, before, now).await?;
-        book.stamps = Some(stamps);
+        self.tell_of_broken(&mut book, before, faults, now).await?;
+        book.stamps = stamps;
         self.wake.notify_one();
         Ok(book)
     }
@@ -95,88 +96,29 @@ impl Scheduler {
     async fn tell_of_broken(
         &self,
         book: &mut Book,
-        before: BTreeMap<String, Entry>,
+        mut before: BTreeMap<String, Entry>,
+        faults: Vec<Fault>,
         now: Time,
     ) -> Result<(), ScheduleError> {
         let mut entered = self.entries();
-        for (id, entry) in
-            before.iter().filter(|(id, entry)| entry.job.enabled && !book.jobs.contains_key(*id))
-        {
-            let file = entry.job.defined_by().map_or(JOBS_FILE.into(), |profile| format!("{profile}/jobs/"));
-            let is_its = |fault: &&Fault| {
-                fault.place.contains(&file)
-                    && fault.place.ends_with(&format!("({})", entry.job.written_name()))
-            };
-            let Some(Fault { place, what }) = book.faults.iter().find(is_its) else { continue };
-            let mut state = book.states.get(id).cloned().unwrap_or_default();
-            entered.add_run(
-                entry,
-                &mut state,
-                Report::skipped(now, &format!("it is off until {place} is mended: {what}")),
-                now,
-            );
-            entered.set_state(id, state);
-        }
-        Ok(entered.commit(book).await?)
-    }
-
-    /// A file that cannot be read keeps the jobs that it had.
-    fn read_files(&self, book: &mut Book, now: Time) {
-        let (home, mut faults, mut zones) = (self.around.home.path(), Vec::new(), HashMap::new());
-        let mut fault = |place: &str, what: String| faults.push(Fault { place: place.into(), what });
-        let mut defined = Defined::new();
-        let own = JobsFile::read(home).map(JobsFile::defined);
-        let of_profiles = profile::folders(home).map(|(name, _)| {
-            let sources = self.around.sources(Some(&name), home);
-            let jobs = sources
-                .and_then(|(sources, _)| sources.profile().map_or(Ok(Vec::new()), catalog::profile_jobs));
-            (Some(name), jobs)
-        });
-        for (profile, jobs) in [(None, own)].into_iter().chain(of_profiles) {
-            defined.extend(jobs.unwrap_or_else(|error| {
-                fault(
-                    &profile.as_ref().map_or(JOBS_FILE.into(), |name| format!("profile {name}")),
-                    error.to_string(),
+        for Fault { place, what, job } in faults {
+            tracing::error!("{place}: {what}");
+            let Some((id, state)) = job.and_then(|id| book.states.get_key_value(&id)) else { continue };
+            // Of one that was broken while the daemon was down, only the id is known.
+            let unknown =
+                || Entry { job: Arc::new(Job { id: id.clone(), ..Job::new() }), zone: Zone::default() };
+            let (entry, mut state) = (before.remove(id).unwrap_or_else(unknown), state.clone());
+            if entry.job.enabled && !book.jobs.contains_key(id) {
+                entered.add_run(
+                    &entry,
+                    &mut state,
+                    Report::skipped(now, &format!("it is off until {place} is mended: {what}")),
+                    now,
                 );
-                let old = book.jobs.values().filter(|entry| entry.job.defined_by() == profile.as_deref());
-                old.map(|entry| (entry.job.id.clone(), Ok(Job::clone(&entry.job)))).collect()
-            }));
-        }
-        let mut settings_of = |profile: Option<&str>| -> Result<ScheduleSettings, String> {
-            let read = || {
-                let (mut sources, broken) =
-                    self.around.sources(profile, home).map_err(|error| error.to_string())?;
-                Ok((sources.read().map_err(|error| error.to_string())?, broken))
-            };
-            let found: &Result<(ScheduleSettings, _), String> =
-                zones.entry(profile.map(str::to_owned)).or_insert_with(read);
-            found.clone().map(|(settings, _)| settings)
-        };
-        book.settings = settings_of(None).map_or(book.settings.clone(), |settings| settings.schedules);
-        book.jobs.clear();
-        for (place, job) in defined {
-            let entry = job.and_then(|job| {
-                let zone = job
-                    .check(&settings_of(job.profile.as_deref())?.zone(), now)
-                    .map_err(|error| error.to_string())?;
-                Ok(Entry { job: Arc::new(job), zone })
-            });
-            match entry {
-                Ok(entry) => drop(book.jobs.insert(entry.job.id.clone(), entry)),
-                Err(what) => fault(&place, what),
+                entered.set_state(id, state);
             }
         }
-        let broken: BTreeSet<_> = zones.into_values().filter_map(|found| found.ok()?.1).collect();
-        broken
-            .into_iter()
-            .for_each(|what| fault("the settings", format!("{what}; jobs use the last good ones")));
-        if !book.settings.enabled && !book.jobs.is_empty() {
-            fault("the settings", "schedules.enabled is false, so no job runs".into());
-        }
-        for Fault { place, what } in faults.iter().filter(|fault| !book.faults.contains(fault)) {
-            tracing::error!("{place}: {what}");
-        }
-        book.faults = faults;
+        Ok(entered.commit(book).await?)
     }
 
     async fn plan(&self, book: &mut Book, now: Time) -> Result<(), ScheduleError> {

@@ -130,12 +130,25 @@ impl Scheduler {
         let (sources, _) = self.around.sources(job.profile.as_deref(), &workspace)?;
         let command =
             OwnCommand { id, workspace: &workspace, script: &job.task, wants: &rights.wants(), sources };
-        let Executed { ending, output } = self.around.runtime.execute(command, limit).await?;
+        let Executed { ending, output } = tokio::select! {
+            executed = self.around.runtime.execute(command, limit) => executed?,
+            () = self.removal_of(&job.id) => return Err(ScheduleError::NoJob(job.id.clone())),
+        };
         let error = match ending {
             Ending::Cancelled => Some(UNKNOWN_OUTCOME.into()),
             ending => ending.failure(),
         };
         Ok((output, error))
+    }
+
+    async fn removal_of(&self, id: &str) {
+        loop {
+            let removed = self.removed.notified();
+            if !self.book().await.states.contains_key(id) {
+                return;
+            }
+            removed.await;
+        }
     }
 
     async fn converse(&self, job: &Job, id: &str, limit: Duration) -> Result<Said, ScheduleError> {
@@ -189,6 +202,7 @@ impl Scheduler {
 struct Followed {
     end: End,
     denied: usize,
+    alerts: Vec<String>,
     last_notice: Option<String>,
 }
 
@@ -200,6 +214,7 @@ async fn follow(watcher: &mut Watcher) -> Result<Followed, StoreError> {
                 followed.denied += usize::from(result.outcome == CallOutcome::Denied)
             }
             EventKind::Notice(notice) => followed.last_notice = Some(notice),
+            EventKind::Alert(alert) => followed.alerts.push(alert),
             EventKind::Ended { end, .. } => followed.end = end,
             _ => {}
         }
@@ -207,7 +222,7 @@ async fn follow(watcher: &mut Watcher) -> Result<Followed, StoreError> {
     Ok(followed)
 }
 
-fn said(Followed { end, denied, .. }: Followed, session: &str) -> Said {
+fn said(Followed { end, denied, alerts, .. }: Followed, session: &str) -> Said {
     let mut text =
         if end.text.trim().trim_matches(['`', '*', '.']) == SILENT { String::new() } else { end.text };
     if denied > 0 {
@@ -215,6 +230,7 @@ fn said(Followed { end, denied, .. }: Followed, session: &str) -> Said {
             "\n\n[Calls that were denied: {denied}. `odek session show {session}` says why; `odek schedule add --allow` grants one.]"
         );
     }
+    text.extend(alerts.iter().map(|alert| format!("\n\n[{alert}]")));
     let status: &str = end.status.into();
     (text, (end.status != Status::Ok).then(|| end.error.unwrap_or(status.into())))
 }

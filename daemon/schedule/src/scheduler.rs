@@ -28,6 +28,7 @@ pub struct Scheduler {
     pub(crate) around: Arc<Surroundings>,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) wake: Arc<Notify>,
+    pub(crate) removed: Notify,
     pub(crate) runners: TaskTracker,
     /// How many jobs of each kind are running: a model's, and a command's.
     pub(crate) busy: watch::Sender<[u16; 2]>,
@@ -65,6 +66,7 @@ impl Scheduler {
             outbox: Outbox::new(Arc::clone(&around)),
             around,
             wake: Arc::default(),
+            removed: Notify::new(),
             runners: TaskTracker::new(),
             busy: watch::Sender::default(),
             lines: Default::default(),

@@ -1,14 +1,14 @@
 //! Questions that wait for the user, and what the user has granted.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
 use odek_core::{Choice, Header, Origin, Question};
-use odek_runtime::Presence;
 use odek_store::{Grant, Granted, StoreError};
 use serde_json::json;
 
-use crate::{Caller, Service, ServiceError, Start, Turn};
+use crate::{Caller, Service, ServiceError, Start};
 
 pub struct Pending {
     pub header: Header,
@@ -55,7 +55,7 @@ impl Service {
 
     /// `lasting` limits the grant that `Always` makes.
     pub async fn answer(
-        &self,
+        self: &Arc<Self>,
         caller: Caller,
         id: &str,
         choice: Choice,
@@ -89,17 +89,20 @@ impl Service {
         Ok(Answered { session_id: header.id, grant, not_resumed })
     }
 
-    async fn take_up(&self, caller: Caller, header: &Header, secrets: &[String]) -> Result<(), ServiceError> {
+    async fn take_up(
+        self: &Arc<Self>,
+        caller: Caller,
+        header: &Header,
+        secrets: &[String],
+    ) -> Result<(), ServiceError> {
         // The run's own environment went with its daemon, and this caller's may have other values.
         let filed =
             self.sources(Caller { environment: Default::default(), ..caller.clone() }, &header.workspace)?;
         if let Some(name) = secrets.iter().find(|name| filed.environment().get(name).is_none()) {
             return Err(ServiceError::SecretGone(name.clone()));
         }
-        let turn = Turn::Resume { id: Some(header.id.clone()) };
-        let start =
-            Start { turn, refs: Vec::new(), presence: Presence::Detached, events: None, consent: None };
-        self.start(Caller { directory: header.workspace.clone(), ..caller }, start).await.map(drop)
+        let caller = Caller { directory: header.workspace.clone(), ..caller };
+        self.start_and_wake(caller, Start::detached_resume(&header.id)).await.map(drop)
     }
 
     pub(crate) fn grant(

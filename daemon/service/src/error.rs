@@ -65,6 +65,8 @@ pub enum ServiceError {
     AttachmentsTooLarge(usize),
     #[error("{} has no {wanted}; {fix}", directory.display())]
     NoneHere { directory: PathBuf, wanted: &'static str, fix: &'static str },
+    #[error("there is no background job `{0}`; `odek jobs` lists them")]
+    NoBackgroundJob(String),
     #[error("there is no saved session yet; `odek run --session` saves one")]
     NoSessions,
     #[error("session {0} is not running")]

@@ -3,6 +3,7 @@
 mod approvals;
 mod attached;
 mod audit;
+mod background;
 mod backup;
 mod compose;
 mod config;
@@ -24,6 +25,7 @@ mod switch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use odek_core::Origin;
 use odek_proto::Home;
@@ -35,6 +37,7 @@ use odek_store::{Store, StoreError};
 pub use approvals::{Answered, Pending, scope};
 pub use attached::Attached;
 pub use audit::Search;
+pub use background::BackgroundJob;
 pub use backup::restore;
 pub use compose::Draft;
 pub use display::{DisplaySettings, InteractionMode};
@@ -57,6 +60,7 @@ pub struct Service {
     /// The daemon's own, which is all that jobs have.
     environment: Environment,
     switch: switch::Switch,
+    is_restarting: AtomicBool,
 }
 
 /// Who asks, and from where.
@@ -91,6 +95,7 @@ impl Service {
             runtime,
             environment,
             switch: switch::Switch::new(&home),
+            is_restarting: AtomicBool::new(false),
             home,
             store,
         })
@@ -117,6 +122,16 @@ impl Service {
             environment,
             options: serde_json::json!({"profile": profile.unwrap_or("")}),
         }
+    }
+
+    /// Has the daemon stop and come back.
+    pub fn restart(&self) {
+        self.is_restarting.store(true, Ordering::Relaxed);
+        self.runtime.begin_stop();
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        self.is_restarting.load(Ordering::Relaxed)
     }
 
     /// Ends every run and leaves the store with nothing to recover.

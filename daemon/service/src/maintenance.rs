@@ -28,12 +28,19 @@ struct Configured {
     enabled: bool,
     interval_minutes: NonZeroU32,
     sessions_max_age_days: u16,
+    audit_max_age_days: u16,
     log_max_mb: u32,
 }
 
 impl Default for Configured {
     fn default() -> Self {
-        Self { enabled: true, interval_minutes: INTERVAL_MINUTES, sessions_max_age_days: 0, log_max_mb: 50 }
+        Self {
+            enabled: true,
+            interval_minutes: INTERVAL_MINUTES,
+            sessions_max_age_days: 0,
+            audit_max_age_days: 14,
+            log_max_mb: 50,
+        }
     }
 }
 
@@ -46,6 +53,7 @@ impl Section for MaintenanceSettings {
             "maintenance.sessions_max_age_days",
             EnvKind::Number,
         ),
+        EnvKey("ODEK_MAINTENANCE_AUDIT_MAX_AGE_DAYS", "maintenance.audit_max_age_days", EnvKind::Number),
         EnvKey("ODEK_MAINTENANCE_LOG_MAX_MB", "maintenance.log_max_mb", EnvKind::Number),
     ];
 }
@@ -55,6 +63,7 @@ pub struct Swept {
     pub sessions: u32,
     pub jobs: u32,
     pub logs: u32,
+    pub audit_files: u32,
     pub index_bytes: u64,
 }
 
@@ -100,6 +109,10 @@ impl Service {
                 })
                 .await??;
             }
+        }
+        if settings.audit_max_age_days > 0 {
+            let cutoff = Utc::now() - TimeDelta::days(settings.audit_max_age_days.into());
+            swept.audit_files = self.off_thread(move |store| store.audit().expire(cutoff, is_trial)).await?;
         }
         swept.index_bytes = self.store.compact(is_trial).await?;
         Ok(swept)

@@ -4,15 +4,17 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use odek_runtime::{Presence, RunHandle};
+use odek_runtime::RunHandle;
 use odek_settings::{Environment, tree};
 
-use crate::{Service, ServiceError, Start, Turn};
+use crate::{Service, ServiceError, Start};
 
 pub(crate) const FOLDER: &str = "sessions/detached";
 
+const WAITS: &str = "waits";
+
 impl Service {
-    /// It has an empty file for each session whose run is to go on.
+    /// It has a file for each session whose run is to go on: empty if the daemon is to see to that.
     fn owned(&self) -> PathBuf {
         self.home.path().join(FOLDER)
     }
@@ -24,15 +26,14 @@ impl Service {
         let is_harmless =
             |name: &str| [odek_proto::Home::VARIABLE, odek_proto::PROFILE_VARIABLE].contains(&name);
         let (mark, stopping) = (self.owned().join(id), self.runtime.stopping().clone());
-        if client
+        let must_wait = client
             .iter()
-            .any(|(name, value)| is_setting(name) && !is_harmless(name) && own(name) != Some(value))
-        {
+            .any(|(name, value)| is_setting(name) && !is_harmless(name) && own(name) != Some(value));
+        if must_wait {
             tracing::info!("after a restart, this run will wait for `odek resume {id}`");
-            return drop(fs::remove_file(mark));
         }
         fs::create_dir_all(self.owned())
-            .and_then(|()| fs::write(&mark, ""))
+            .and_then(|()| fs::write(&mark, if must_wait { WAITS } else { "" }))
             .unwrap_or_else(|error| tracing::warn!("{error}"));
         tokio::spawn(async move {
             run.ended().await;
@@ -40,17 +41,40 @@ impl Service {
         });
     }
 
+    /// Each session's id, and whether its run waits for the user.
+    fn marks(&self) -> impl Iterator<Item = (String, bool)> + use<> {
+        let entries = fs::read_dir(self.owned()).into_iter().flatten().flatten();
+        entries.map(|entry| {
+            (
+                entry.file_name().to_string_lossy().into_owned(),
+                entry.metadata().is_ok_and(|mark| mark.len() > 0),
+            )
+        })
+    }
+
+    /// The sessions whose detached runs wait for `odek resume`.
+    pub fn stranded(&self) -> Vec<String> {
+        self.marks()
+            .filter(|(id, waits)| *waits && self.runtime.run_of(id).is_none())
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    pub(crate) fn disown(&self, id: &str) {
+        let _ = fs::remove_file(self.owned().join(id));
+    }
+
     pub async fn resume_owned(self: Arc<Self>) {
-        for entry in fs::read_dir(self.owned()).into_iter().flatten().flatten() {
-            let id = entry.file_name().to_string_lossy().into_owned();
-            let _ = fs::remove_file(entry.path());
+        for (id, _) in self.marks().filter(|(_, waits)| !waits).collect::<Vec<_>>() {
+            self.disown(&id);
             if let Err(error) = self.resume_one(&id).await {
                 tracing::warn!("the run waits for `odek resume {id}`: {error}");
+                let _ = self.store.header(&id).map(|_| fs::write(self.owned().join(&id), WAITS));
             }
         }
     }
 
-    async fn resume_one(&self, id: &str) -> Result<(), ServiceError> {
+    async fn resume_one(self: &Arc<Self>, id: &str) -> Result<(), ServiceError> {
         let session = self.store.load(id).await?.session;
         let has_ended = session.status().is_some_and(|status| status != odek_core::Status::Cancelled);
         // The answer to its question takes it up.
@@ -61,9 +85,8 @@ impl Service {
         if ["limits", "max_iterations"].iter().any(|key| !tree::leaves(&options[key]).is_empty()) {
             return Err(ServiceError::HasBudget);
         }
-        let turn = Turn::Resume { id: Some(id.into()) };
         let start =
-            Start { turn, refs: Vec::new(), presence: Presence::Detached, events: None, consent: None };
-        self.start(self.own_caller(&session.header.workspace, None), start).await.map(drop)
+            Start { notice: Some("going on: the daemon was restarted".into()), ..Start::detached_resume(id) };
+        self.start_and_wake(self.own_caller(&session.header.workspace, None), start).await.map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use chrono::Utc;
 use odek_runtime::{Database, DatabaseError, Zone};
-use odek_schedule::{ScheduleSettings, profile_jobs};
+use odek_schedule::{Definition, ScheduleSettings, profile_jobs};
 use odek_settings::profile::{self, Profile};
 use odek_settings::{SettingsError, stored};
 use serde_json::{Value, json};
@@ -123,7 +123,7 @@ impl Service {
         };
         found.warnings =
             profile.unused_keys.iter().map(|key| format!("`{key}` has no effect in this version")).collect();
-        for (place, job) in profile_jobs(profile)? {
+        for Definition { place, job, .. } in profile_jobs(profile)? {
             match job.and_then(|job| job.check(&zone, Utc::now()).map_err(|error| error.to_string())) {
                 Ok(_) => found.jobs += 1,
                 Err(what) => found.faults.push(format!("{place}: {what}")),

@@ -23,6 +23,18 @@ pub struct Start {
     /// Who can be asked about a project's sandbox settings before the run, and what they have said.
     pub consent: Option<Consent>,
     pub events: Option<EventTarget>,
+    /// Why the run starts, where nobody asked for it.
+    pub notice: Option<String>,
+}
+
+impl Start {
+    pub fn new(turn: Turn, presence: Presence) -> Self {
+        Self { turn, refs: Vec::new(), presence, consent: None, events: None, notice: None }
+    }
+
+    pub(crate) fn detached_resume(session_id: &str) -> Self {
+        Self::new(Turn::Resume { id: Some(session_id.into()) }, Presence::Detached)
+    }
 }
 
 pub enum Consent {
@@ -53,6 +65,7 @@ impl Service {
             keep_profile(&mut caller, &header)?;
         }
         let warnings = [
+            start.notice,
             (header.temporary && !refs.is_empty())
                 .then(|| "--external-ref is not kept without --session".to_owned()),
             (header.workspace != caller.directory)
@@ -89,7 +102,11 @@ impl Service {
             )],
         };
         let (run, watcher) = self.runtime.start(request).await?;
-        client.iter().for_each(|client| self.adopt(&header.id, run.clone(), client));
+        match client {
+            Some(client) => self.adopt(&header.id, run.clone(), &client),
+            None if !is_new => self.disown(&header.id),
+            None => {}
+        }
         let mut attached = Attached::new(header.clone(), display, watcher);
         if let Some(log) = log {
             attached.write_with(log.follow(self.runtime.watch_run(&run)?, header));

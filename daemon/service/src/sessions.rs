@@ -52,7 +52,10 @@ impl Service {
 
     pub async fn delete(&self, id: &str) -> Result<(), ServiceError> {
         let _claim = self.runtime.claim(id)?;
-        Ok(self.store.delete(id).await?)
+        self.runtime.retire(id).await;
+        self.store.delete(id).await?;
+        self.disown(id);
+        Ok(())
     }
 
     /// Leaves at most `keep` messages, the system prompt included, and says how many went.

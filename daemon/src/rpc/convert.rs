@@ -60,6 +60,7 @@ pub(super) fn status(error: impl Into<ServiceError>) -> Status {
         | ServiceError::NoneHere { .. }
         | ServiceError::NoQuestion(_)
         | ServiceError::NoGrant(_)
+        | ServiceError::NoBackgroundJob(_)
         | ServiceError::NoSessions => Code::NotFound,
         ServiceError::Run(RunError::Busy(_)) | ServiceError::NotRunning(_) => Code::FailedPrecondition,
         ServiceError::Run(RunError::Stopping) => Code::Aborted,

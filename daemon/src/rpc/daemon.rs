@@ -13,16 +13,22 @@ impl Daemon for Handlers {
             version: VERSION.into(),
             uptime_seconds: self.started.elapsed().as_secs(),
             active_runs: self.service.runtime().active_runs() as u32,
+            background_jobs: self.service.running_jobs() as u32,
+            stranded: self.service.stranded(),
             home: self.service.home().path().display().to_string(),
         }))
     }
 
     async fn stop(&self, request: Request<StopRequest>) -> Answer<Empty> {
         let runtime = self.service.runtime();
-        if request.get_ref().only_if_idle && runtime.active_runs() > 0 {
+        if request.get_ref().only_if_idle && runtime.active_runs() + self.service.running_jobs() > 0 {
             return Err(Status::failed_precondition("runs are active"));
         }
-        runtime.begin_stop();
+        if request.get_ref().restart {
+            self.service.restart()
+        } else {
+            runtime.begin_stop()
+        }
         Ok(Response::new(Empty {}))
     }
 }

@@ -3,6 +3,7 @@
 mod approval;
 mod audit;
 mod auth;
+mod background;
 mod config;
 mod convert;
 mod daemon;
@@ -22,6 +23,7 @@ use futures_util::stream::BoxStream;
 use odek_proto::v1::approvals_server::ApprovalsServer;
 use odek_proto::v1::audit_server::AuditServer;
 use odek_proto::v1::auth_server::AuthServer;
+use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
 use odek_proto::v1::daemon_server::DaemonServer;
 use odek_proto::v1::models_server::ModelsServer;
@@ -71,6 +73,7 @@ pub(crate) fn routes(service: &Arc<Service>) -> Result<Routes, DaemonError> {
         .add_service(SchedulesServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ProfilesServer::with_interceptor(handlers.clone(), same_version))
         .add_service(UpkeepServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(BackgroundServer::with_interceptor(handlers.clone(), same_version))
         .add_service(DaemonServer::new(handlers))
         .add_service(tonic_health::server::health_reporter().1)
         .add_service(reflection().build_v1()?)

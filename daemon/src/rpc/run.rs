@@ -18,7 +18,7 @@ impl Runs for Handlers {
         let mut request = request.into_inner();
         let caller = convert::caller(request.caller.take(), request.options.take())?;
         let detach = request.detach;
-        let (run, attached) = match self.service.start(caller, start(request)?).await {
+        let (run, attached) = match self.service.start_and_wake(caller, start(request)?).await {
             Err(ServiceError::NeedsConsent { workspace, settings }) => {
                 let asked = Kind::ProjectSettings(v1::ProjectSettings {
                     workspace: workspace.display().to_string(),
@@ -76,7 +76,7 @@ fn start(request: StartRequest) -> Result<Start, Status> {
         }
         None => request.interactive.then_some(Consent::Unasked),
     };
-    Ok(Start { turn, refs: request.external_refs, presence, consent, events })
+    Ok(Start { turn, refs: request.external_refs, presence, consent, events, notice: None })
 }
 
 /// A run whose client has gone must not go on spending.
@@ -111,7 +111,7 @@ fn event(Event { seq, kind, .. }: Event, header: &Header) -> Option<v1::Event> {
     let kind = match kind {
         EventKind::Text(text) => Kind::Text(text),
         EventKind::Reasoning(text) => Kind::Reasoning(text),
-        EventKind::Notice(text) => Kind::Notice(text),
+        EventKind::Notice(text) | EventKind::Alert(text) => Kind::Notice(text),
         EventKind::Progress(Progress { label, done, total }) => {
             Kind::Progress(v1::Progress { label, done, total })
         }

@@ -1,6 +1,7 @@
 //! The tools that a model can call, one file each.
 
 pub mod arguments;
+mod background;
 mod blocking;
 mod database;
 mod glob;
@@ -33,6 +34,15 @@ pub const NAMES: &[&str] = &[
     glob::Glob::NAME,
 ];
 
+pub const BACKGROUND: &[&str] = &[
+    background::Start::NAME,
+    background::List::NAME,
+    background::Status::NAME,
+    JOB_OUTPUT,
+    background::Stop::NAME,
+];
+pub const JOB_OUTPUT: &str = background::Output::NAME;
+
 pub fn construct(name: &str) -> Option<Arc<dyn Tool>> {
     Some(match name {
         shell::Shell::NAME => Typed::<shell::Shell>::shared(),
@@ -41,6 +51,11 @@ pub fn construct(name: &str) -> Option<Arc<dyn Tool>> {
         patch::Patch::NAME => Typed::<patch::Patch>::shared(),
         search_files::SearchFiles::NAME => Typed::<search_files::SearchFiles>::shared(),
         glob::Glob::NAME => Typed::<glob::Glob>::shared(),
+        background::Start::NAME => Typed::<background::Start>::shared(),
+        background::List::NAME => Typed::<background::List>::shared(),
+        background::Status::NAME => Typed::<background::Status>::shared(),
+        background::Output::NAME => Typed::<background::Output>::shared(),
+        background::Stop::NAME => Typed::<background::Stop>::shared(),
         sql::Query::NAME => Typed::<sql::Query>::shared(),
         sql::Exec::NAME => Typed::<sql::Exec>::shared(),
         _ => return None,

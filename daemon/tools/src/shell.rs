@@ -49,7 +49,7 @@ pub struct Shell {
 impl Definition for Shell {
     const NAME: &str = "shell";
     const DESCRIPTION: &str = "Run a bash command in the workspace and return its output. Each call is a new \
-                               shell with no input or terminal. Start servers with `&`.";
+                               shell with no input or terminal.";
     const READ_ONLY: bool = false;
 
     fn action(self) -> Action {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use odek_core::{Action, ToolSpec, Wants};
-use odek_exec::{Executor, Files};
+use odek_exec::{Executor, Files, JobSettings, Jobs};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -26,6 +26,8 @@ pub trait Tool: Send + Sync {
 #[derive(Clone)]
 pub struct Context {
     pub executor: Arc<dyn Executor>,
+    pub jobs: Jobs,
+    pub job_settings: JobSettings,
     pub has_network: bool,
     /// Whether the run's own options, and not the files, have chosen its model, tools or sandbox.
     pub is_narrowed: bool,

@@ -91,7 +91,7 @@ impl Engine {
         }
     }
 
-    async fn errand(&self, arguments: &[&str]) -> Option<String> {
+    pub async fn errand(&self, arguments: &[&str]) -> Option<String> {
         let output = self.command().ok()?.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output();
         let output = tokio::time::timeout(ERRAND_TIME, output).await.ok()?.ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())

@@ -17,17 +17,21 @@ pub(crate) use mounts::is_placeholder;
 use odek_core::{Confinement, Leave, preview};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::Child;
-use tokio::sync::Mutex;
 
 use crate::environment::NON_INTERACTIVE;
 use crate::error::Doing;
 use crate::local::Local;
 use crate::settings::Network;
-use crate::{Command, Ending, ExecError, Executor, Files, Finished};
+use crate::{Command, Ending, ExecError, Executor, Files, Finished, Process};
 
 const DEFAULT_IMAGE: &str = "alpine:latest";
 /// The container lives while the daemon holds its input open, so no crash leaves it behind.
-const KEEPER: &str = "echo ready; cat >/dev/null; exit";
+const KEEPER: &str = "echo ready; while read -r line; do :; done";
+/// Spares the keeper, which is process 1.
+const END_STRAYS: &str = "kill -KILL -1; :";
+/// Ends the process group whose number is in the file `$0`.
+const END_JOB: &str =
+    r#"read -r group <"$0" && kill -TERM "-$group" && { sleep 0.5; kill -KILL "-$group"; }"#;
 /// The image may have to be pulled.
 const START_TIME: Duration = Duration::from_secs(600);
 const STOP_TIME: Duration = Duration::from_secs(5);
@@ -35,10 +39,9 @@ const MOST_COMPLAINT_BYTES: u64 = 1 << 20;
 
 pub struct Container {
     host: Local,
-    running: Mutex<Option<Running>>,
 }
 
-struct Running {
+pub(crate) struct Running {
     name: String,
     engine: Engine,
     keeper: Child,
@@ -47,10 +50,10 @@ struct Running {
 
 impl Container {
     pub fn new(host: Local) -> Self {
-        Self { host, running: Mutex::new(None) }
+        Self { host }
     }
 
-    async fn start(&self) -> Result<Running, ExecError> {
+    async fn launch(&self) -> Result<Running, ExecError> {
         let engine = Engine::find(&self.host)?;
         engine.sweep().await;
         let mounts = Mounts::plan(&self.host.boundary().await?, &self.host)?;
@@ -90,7 +93,7 @@ impl Container {
     }
 
     /// The host's command line. A secret travels in the engine's environment, where no `ps` shows it.
-    fn exec_line(&self, running: &Running, script: &str) -> Result<String, ExecError> {
+    async fn exec_line(&self, running: &Running, script: &str, pid_file: &str) -> Result<String, ExecError> {
         let fixed = NON_INTERACTIVE.iter().map(|(name, value)| format!("--env={name}={value}"));
         let own = self.host.settings.sandbox_env.iter().map(|(name, value)| {
             match odek_settings::is_secret_name(name) {
@@ -98,13 +101,20 @@ impl Container {
                 false => format!("--env={name}={value}"),
             }
         });
-        let lent = self.host.leave.secrets.iter().map(|name| format!("--env={name}"));
+        let loan = &self.host.loan(script).await?.variables;
+        // The lent settings of git are numbered after the client's own.
+        let numbered = self.host.site.env.keys().filter(|name| {
+            loan.contains_key("GIT_CONFIG_COUNT")
+                && ["GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"].iter().any(|start| name.starts_with(start))
+        });
+        let lent = loan.keys().chain(numbered).map(|name| format!("--env={name}"));
         let options: Vec<_> = fixed.chain(own).chain(lent).collect();
         // Standard error joins the output in there, since the engine would not keep their order.
-        let shell = r#"exec "$(command -v bash || echo sh)" -c "$0" 2>&1"#;
+        let shell = r#"echo $$ >"$1"; exec "$(command -v bash || echo sh)" -c "$0" 2>&1"#;
         let words =
             ["exec", &running.engine.name, "exec"].into_iter().chain(options.iter().map(String::as_str));
-        shlex::try_join(words.chain([&running.name, "sh", "-c", shell, script])).doing("run the command")
+        shlex::try_join(words.chain([&running.name, "sh", "-c", shell, script, pid_file]))
+            .doing("run the command")
     }
 
     async fn running(&self, slot: &mut Option<Running>) -> Result<Running, ExecError> {
@@ -112,7 +122,7 @@ impl Container {
             slot.as_mut().is_some_and(|running| running.keeper.try_wait().is_ok_and(|ended| ended.is_none()));
         match slot.take().filter(|_| is_alive) {
             Some(running) => Ok(running),
-            None => self.start().await,
+            None => self.launch().await,
         }
     }
 }
@@ -134,6 +144,16 @@ async fn readiness(keeper: &mut Child) -> Result<(), String> {
 }
 
 impl Running {
+    fn shell(&self, arguments: &[&str]) -> Result<tokio::process::Command, ExecError> {
+        let mut command = self.engine.command()?;
+        command.args(["exec", &self.name, "sh", "-c"]).args(arguments).stdin(Stdio::null());
+        Ok(command)
+    }
+
+    async fn end_strays(&self) -> bool {
+        self.engine.errand(&["exec", &self.name, "sh", "-c", END_STRAYS]).await.is_some()
+    }
+
     async fn stop(mut self) {
         drop(self.keeper.stdin.take());
         if tokio::time::timeout(STOP_TIME, self.keeper.wait()).await.is_err() {
@@ -149,15 +169,15 @@ impl Executor for Container {
     }
 
     async fn prepare(&self) -> Result<(), ExecError> {
-        let mut slot = self.running.lock().await;
+        let mut slot = self.host.parts.container.lock().await;
         *slot = Some(self.running(&mut slot).await?);
         Ok(())
     }
 
     async fn run(&self, command: Command) -> Result<Finished, ExecError> {
-        let mut slot = self.running.lock().await;
+        let mut slot = self.host.parts.container.lock().await;
         let running = self.running(&mut slot).await?;
-        let script = self.exec_line(slot.insert(running), &command.script)?;
+        let script = self.exec_line(slot.insert(running), &command.script, "/dev/null").await?;
         let mut finished = self.host.run(Command { script, ..command }).await?;
         // Ending the engine's client ends nothing inside.
         if let Some(running) = slot.take_if(|_| matches!(finished.ending, Ending::TimedOut(_))) {
@@ -167,6 +187,31 @@ impl Executor for Container {
             );
         }
         Ok(finished)
+    }
+
+    async fn start(&self, script: &str) -> Result<Process, ExecError> {
+        let mut slot = self.host.parts.container.lock().await;
+        let (running, pid_file) =
+            (self.running(&mut slot).await?, format!("/dev/shm/odek-{:x}", fastrand::u64(..)));
+        let running = slot.insert(running);
+        let process = self.host.start(&self.exec_line(running, script, &pid_file).await?).await?;
+        Ok(Process { stopper: Some(running.shell(&[END_JOB, &pid_file])?), ..process })
+    }
+
+    fn has_jobs(&self) -> bool {
+        self.host.has_jobs()
+    }
+
+    /// With nothing running in it, nothing has to watch the protected files, which the user may now edit.
+    async fn rest(&self) {
+        let mut slot = self.host.parts.container.lock().await;
+        if self.has_jobs() {
+            return;
+        }
+        if let Some(running) = slot.take() {
+            if running.end_strays().await { *slot = Some(running) } else { running.stop().await }
+        }
+        self.host.close().await;
     }
 
     async fn files(&self) -> Result<Arc<dyn Files>, ExecError> {
@@ -181,7 +226,7 @@ impl Executor for Container {
     }
 
     async fn close(&self) {
-        if let Some(running) = self.running.lock().await.take() {
+        if let Some(running) = self.host.parts.container.lock().await.take() {
             running.stop().await;
         }
         self.host.close().await;

@@ -57,6 +57,17 @@ impl Mounts {
         for protected in boundary.protected.iter().filter(|protected| protected.pinned) {
             mounts.bind(&protected.path, &inside(&protected.path), false);
         }
+        // The container's user has another home.
+        let known_hosts = boundary.home.iter().flat_map(|home| home.join(".ssh/known_hosts").canonicalize());
+        for file in known_hosts.filter(|file| host.leave.identity && boundary.access(file) == Access::Read) {
+            mounts.bind(&file, "/etc/ssh/ssh_known_hosts".as_ref(), false);
+        }
+        // The variable names the agent as the client did, which may be by a link.
+        if let Some((socket, named)) =
+            boundary.agent.as_ref().zip(host.vault.agent()).filter(|(real, named)| *real != named)
+        {
+            mounts.bind(socket, &named, false);
+        }
         for volume in &host.settings.sandbox_volumes {
             mounts.add_volume(volume, boundary).doing(&format!("mount the volume `{volume}`"))?;
         }

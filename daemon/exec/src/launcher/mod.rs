@@ -5,6 +5,7 @@
 //! the spawner, sets the sandbox up once, starts each command and adopts their orphans.
 
 mod capture;
+mod keeper;
 mod snapshot;
 mod spawner;
 mod supervisor;
@@ -46,7 +47,7 @@ fn launch() -> io::Result<()> {
     let mut daemon = detach()?;
     let setup: Setup = wire::read(&daemon)?;
     match start(&setup) {
-        Ok((boundary, spawner)) => Supervisor::new(daemon, spawner, &boundary, &setup.settings).serve(),
+        Ok((boundary, spawner)) => Supervisor::new(daemon, spawner, &boundary, setup).serve(),
         Err(error) => daemon.write_all(&wire::encode(&Err::<(), _>(error))?),
     }
     .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })

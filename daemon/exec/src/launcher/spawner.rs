@@ -1,7 +1,7 @@
 //! The process inside the sandbox that starts commands, and the supervisor's handle on it.
 
 use std::ffi::{CStr, CString, OsStr};
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -11,16 +11,17 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::socket::{self, AddressFamily, ControlMessage, MsgFlags, SockFlag, SockType};
+use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockType};
 use nix::unistd::{Pid, getpid};
 use serde::{Deserialize, Serialize};
 
+use super::keeper::Keeper;
 use super::tree;
 use crate::boundary::Boundary;
 use crate::environment::{self, Environment};
 use crate::error::Doing;
 use crate::sandbox::{Sandbox, sys};
-use crate::{Ending, ExecError};
+use crate::{Ending, ExecError, wire};
 
 /// The kernel's limit on one argument, with its final NUL.
 const MAX_SCRIPT_BYTES: usize = 128 << 10;
@@ -38,6 +39,16 @@ pub enum Event {
     },
     /// The last background process has ended.
     Idle,
+}
+
+/// The first byte of what the supervisor sends.
+#[derive(Clone, Copy, PartialEq, strum::FromRepr)]
+#[repr(u8)]
+pub enum Order {
+    Run,
+    Start,
+    Renew,
+    Pin,
 }
 
 pub struct Spawner {
@@ -68,17 +79,33 @@ impl Spawner {
         }
     }
 
-    /// Starts a command that writes to `output`. One `Ended` or `Failed` follows.
-    pub fn spawn(&self, script: &str, output: OwnedFd) -> Result<(), ExecError> {
-        if script.len() >= MAX_SCRIPT_BYTES {
+    /// `channel` takes a command's output, or is a job's socket. One `Ended` or `Failed` follows.
+    pub fn spawn(&self, order: Order, script: &str, channel: OwnedFd) -> Result<(), ExecError> {
+        let script = CString::new(script).map_err(|_| "it holds a NUL byte").doing("run the command")?;
+        if script.as_bytes().len() >= MAX_SCRIPT_BYTES {
             let reason = format!("it is over {} KiB; put it in a file and run that", MAX_SCRIPT_BYTES >> 10);
             return Err(reason).doing("run the command");
         }
-        let script = CString::new(script).map_err(|_| "it holds a NUL byte").doing("run the command")?;
-        let (text, fds) = ([IoSlice::new(script.as_bytes_with_nul())], [output.as_raw_fd()]);
-        let rights = [ControlMessage::ScmRights(&fds)];
-        let sent = socket::sendmsg::<()>(self.socket.as_raw_fd(), &text, &rights, MsgFlags::empty(), None);
-        sent.map(drop).doing("run the command")
+        self.order(order, script.as_bytes_with_nul(), Some(channel.as_fd())).doing("run the command")
+    }
+
+    pub fn renew(&self, environment: &Environment) -> Result<(), ExecError> {
+        let variables = variables(environment)?.into_iter().flat_map(CString::into_bytes_with_nul);
+        let variables = Some(variables.collect::<Vec<_>>()).filter(|all| all.len() <= MAX_SCRIPT_BYTES);
+        let variables = variables.ok_or("they are too large").doing("pass on this run's variables")?;
+        self.order(Order::Renew, &variables, None).doing("pass on this run's variables")
+    }
+
+    /// Mounts the pinned files again, and returns the events that came before that was done.
+    pub fn pin_again(&self) -> io::Result<Vec<Event>> {
+        self.order(Order::Pin, &[], None)?;
+        std::iter::repeat_with(|| self.next_event())
+            .take_while(|event| !matches!(event, Ok(Event::Ready)))
+            .collect()
+    }
+
+    fn order(&self, order: Order, body: &[u8], fd: Option<BorrowedFd>) -> io::Result<()> {
+        wire::send_with_fd(self.socket.as_fd(), &[&[order as u8], body].concat(), fd)
     }
 
     pub fn next_event(&self) -> io::Result<Event> {
@@ -107,6 +134,14 @@ fn send(socket: &OwnedFd, event: &Event) -> io::Result<()> {
     Ok(())
 }
 
+fn variables(environment: &Environment) -> Result<Vec<CString>, ExecError> {
+    let each = environment.iter().map(|(name, value)| {
+        CString::new([name.as_bytes(), b"=", value.as_encoded_bytes()].concat())
+            .doing(&format!("pass the variable {name}"))
+    });
+    each.collect()
+}
+
 struct Inside<'a> {
     sandbox: Option<Sandbox<'a>>,
     shell: CString,
@@ -119,13 +154,9 @@ struct Inside<'a> {
 impl<'a> Inside<'a> {
     fn enter(boundary: &'a Boundary, environment: &Environment, outside: &[Pid]) -> Result<Self, ExecError> {
         prctl::set_child_subreaper(true).doing("adopt orphans")?;
-        let variables = environment.iter().map(|(name, value)| {
-            CString::new([name.as_bytes(), b"=", value.as_encoded_bytes()].concat())
-                .doing(&format!("pass the variable {name}"))
-        });
         Ok(Self {
             shell: CString::new(environment::shell()).doing("name the shell")?,
-            environment: variables.collect::<Result<_, _>>()?,
+            environment: variables(environment)?,
             workspace: CString::new(boundary.workspace.as_os_str().as_encoded_bytes())
                 .doing("use the workspace")?,
             sandbox: boundary.tier.is_sandbox().then(|| Sandbox::enter(boundary, outside)).transpose()?,
@@ -143,7 +174,7 @@ impl<'a> Inside<'a> {
 
     fn answer(&mut self, supervisor: &OwnedFd) -> io::Result<()> {
         let exits = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
-        let mut script = vec![0; MAX_SCRIPT_BYTES];
+        let mut message = vec![0; 1 + MAX_SCRIPT_BYTES];
         send(supervisor, &Event::Ready)?;
         loop {
             let mut fds = [exits.as_fd(), supervisor.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -152,16 +183,58 @@ impl<'a> Inside<'a> {
                 exits.read_signal()?;
                 self.reap()
             } else {
-                let (length, Some(output)) = sys::receive_with_fd(supervisor.as_fd(), &mut script)? else {
-                    return Ok(());
-                };
-                self.spawn(&script[..length], output).err().map(Event::Failed)
+                let (length, channel) = sys::receive_with_fd(supervisor.as_fd(), &mut message)?;
+                let Some((order, body)) = message[..length].split_first() else { return Ok(()) };
+                self.obey(Order::from_repr(*order), body, channel, supervisor)
+                    .unwrap_or_else(|error| Some(Event::Failed(error)))
             };
             event.map_or(Ok(()), |event| send(supervisor, &event))?;
         }
     }
 
-    fn spawn(&mut self, script: &[u8], output: OwnedFd) -> Result<(), ExecError> {
+    fn obey(
+        &mut self,
+        order: Option<Order>,
+        body: &[u8],
+        channel: Option<OwnedFd>,
+        supervisor: &OwnedFd,
+    ) -> Result<Option<Event>, ExecError> {
+        match (order, channel) {
+            (Some(Order::Run), Some(output)) => self.running = Some(self.spawn(body, output)?),
+            (Some(Order::Start), Some(daemon)) => {
+                self.start_job(body, daemon, supervisor)?;
+                return Ok(Some(Event::Ended { ending: Ending::Exited(0), busy: true }));
+            }
+            (Some(Order::Renew), _) => {
+                let variables = body.split_inclusive(|byte| *byte == 0).flat_map(CStr::from_bytes_with_nul);
+                self.environment = variables.map(CStr::to_owned).collect();
+            }
+            // A mount that cannot be made must not pass for made, so that ends the sandbox.
+            (Some(Order::Pin), _) if self.sandbox.as_mut().map(Sandbox::refresh).transpose().is_ok() => {
+                return Ok(Some(Event::Ready));
+            }
+            _ => std::process::exit(1),
+        }
+        Ok(None)
+    }
+
+    fn start_job(&mut self, script: &[u8], daemon: OwnedFd, supervisor: &OwnedFd) -> Result<(), ExecError> {
+        self.sandbox.as_mut().map(Sandbox::refresh).transpose()?;
+        let (reader, writer) = io::pipe().doing("create a pipe")?;
+        if sys::fork().doing("start a process")?.is_some() {
+            return Ok(());
+        }
+        // Or the supervisor would not see the spawner go.
+        let _ = nix::unistd::close(supervisor.as_raw_fd());
+        let adopting = prctl::set_child_subreaper(true).doing("adopt orphans");
+        if let Ok(shell) = adopting.and_then(|()| self.spawn(script, writer.into())) {
+            let _ = Keeper { daemon: daemon.into(), output: Some(reader), shell, ending: Ending::Cancelled }
+                .keep();
+        }
+        std::process::exit(0)
+    }
+
+    fn spawn(&mut self, script: &[u8], output: OwnedFd) -> Result<Pid, ExecError> {
         let script = CStr::from_bytes_with_nul(script).doing("read the command")?;
         let spawn = sys::Spawn {
             arguments: [&self.shell, c"-c", script],
@@ -172,8 +245,7 @@ impl<'a> Inside<'a> {
             ruleset: self.sandbox.as_mut().map(Sandbox::refresh).transpose()?.flatten(),
         };
         let workspace = Path::new(OsStr::from_bytes(self.workspace.as_bytes()));
-        self.running = Some(spawn.start(&mut self.stack).doing_to("start a shell in", workspace)?);
-        Ok(())
+        spawn.start(&mut self.stack).doing_to("start a shell in", workspace)
     }
 
     fn reap(&mut self) -> Option<Event> {

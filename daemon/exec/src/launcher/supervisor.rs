@@ -2,9 +2,8 @@
 
 use std::convert::Infallible;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -15,14 +14,14 @@ use nix::unistd::getpid;
 use odek_policy::Redactor;
 
 use super::capture::Capture;
-use super::spawner::{Event, Spawner};
+use super::spawner::{Event, Order, Spawner};
 use super::tree::{self, Process};
 use super::watcher::Watcher;
-use crate::boundary::{Boundary, Tier};
+use crate::boundary::{Boundary, Setup, Tier};
 use crate::error::Doing;
 use crate::sandbox::sys;
 use crate::wire::{self, Reply, Request};
-use crate::{Command, Ending, ExecError, ExecSettings, Finished};
+use crate::{Command, Ending, ExecError, Finished, environment};
 
 /// How long output is awaited from processes that outlive their shell, such as the `tee` of `> >(tee log)`.
 const LAST_OUTPUT: Duration = Duration::from_millis(100);
@@ -34,7 +33,8 @@ pub struct Supervisor<'a> {
     daemon: UnixStream,
     spawner: Spawner,
     watcher: Watcher<'a>,
-    output_folder: PathBuf,
+    boundary: &'a Boundary,
+    setup: Setup,
     longest: Duration,
     /// Whether any process of a command may be alive.
     busy: bool,
@@ -55,24 +55,20 @@ enum Wake {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(
-        daemon: UnixStream,
-        spawner: Spawner,
-        boundary: &'a Boundary,
-        settings: &ExecSettings,
-    ) -> Self {
+    pub fn new(daemon: UnixStream, spawner: Spawner, boundary: &'a Boundary, setup: Setup) -> Self {
         Self {
             daemon,
             spawner,
             watcher: Watcher::new(boundary),
-            output_folder: boundary.output(),
-            longest: Duration::from_secs(settings.shell_timeout_seconds().into()),
+            boundary,
+            longest: Duration::from_secs(setup.settings.shell_timeout_seconds().into()),
             busy: false,
             is_blind: boundary.tier == Tier::Container,
             has_run: false,
             leftovers: Vec::new(),
             notes: Vec::new(),
             chunk: vec![0; CHUNK_BYTES],
+            setup,
         }
     }
 
@@ -87,10 +83,6 @@ impl<'a> Supervisor<'a> {
             while let Ok(Some(_)) = sys::reap_any() {}
             self.check_files();
         }
-        // Nobody is left to tell but the daemon's log.
-        for note in &self.notes {
-            writeln!(io::stderr(), "odek-launcher: {note}")?;
-        }
         match error.kind() {
             io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => Ok(()),
             _ => Err(error),
@@ -99,15 +91,10 @@ impl<'a> Supervisor<'a> {
 
     fn answer_requests(&mut self) -> io::Result<Infallible> {
         self.daemon.write_all(&wire::encode(&Ok::<(), ExecError>(()))?)?;
-        let redactor: Redactor = wire::read(&self.daemon)?;
+        let mut redactor: Redactor = wire::read(&self.daemon)?;
         loop {
             match self.wait(None, self.is_unsettled().then(|| Instant::now() + BACKGROUND_CHECK))? {
-                Wake::Daemon => {
-                    if let Request::Run(command) = wire::read(&self.daemon)? {
-                        let reply = self.run(&command, &redactor)?;
-                        self.daemon.write_all(&wire::encode(&reply)?)?;
-                    }
-                }
+                Wake::Daemon => self.answer(wire::read(&self.daemon)?, &mut redactor)?,
                 Wake::Spawner => {
                     if let Event::Idle | Event::Ended { busy: false, .. } = self.spawner.next_event()? {
                         self.check_files();
@@ -119,25 +106,54 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn answer(&mut self, request: Request, redactor: &mut Redactor) -> io::Result<()> {
+        let reply = match request {
+            Request::Run(command) => self.run(&command, None, redactor)?,
+            Request::Start(script) => {
+                let (_, keeper) = sys::receive_with_fd(self.daemon.as_fd(), &mut [0])?;
+                let keeper = keeper.ok_or(io::ErrorKind::UnexpectedEof)?;
+                self.run(&Command { script, timeout: None }, Some(keeper), redactor)?
+            }
+            Request::Renew(variables, secrets) => {
+                (self.setup.site.env, *redactor) = (variables, secrets);
+                let renewed =
+                    environment::prepare(&self.setup, self.boundary).and_then(|all| self.spawner.renew(&all));
+                self.notes.extend(renewed.err().map(|error| error.to_string()));
+                return Ok(());
+            }
+            Request::Cancel => return Ok(()),
+        };
+        self.daemon.write_all(&wire::encode(&reply)?)
+    }
+
     fn is_unsettled(&self) -> bool {
         self.busy || (self.is_blind && self.has_run)
     }
 
     fn check_files(&mut self) {
-        for note in self.watcher.enforce() {
+        let (spawner, busy) = (&self.spawner, &mut self.busy);
+        let mut pin_again = || {
+            let events = if *busy { spawner.pin_again().unwrap_or_default() } else { Vec::new() };
+            *busy &= !events.iter().any(|event| matches!(event, Event::Idle));
+        };
+        for note in self.watcher.enforce(&mut pin_again) {
+            // No command may ever come to carry it.
+            let _ = writeln!(io::stderr(), "odek-launcher: {note}");
             if !self.notes.contains(&note) {
                 self.notes.push(note);
             }
         }
     }
 
-    fn run(&mut self, command: &Command, redactor: &Redactor) -> io::Result<Reply> {
+    /// With a `keeper`, it only starts the command, as a background job.
+    fn run(&mut self, command: &Command, keeper: Option<OwnedFd>, redactor: &Redactor) -> io::Result<Reply> {
         let earlier = if self.busy { tree::descendants(self.spawner.pid, &[]) } else { Vec::new() };
-        let mut pipe = match self.begin(&command.script) {
-            Ok(pipe) => Some(pipe),
+        let is_job = keeper.is_some();
+        let mut pipe = match self.begin(&command.script, keeper) {
+            Ok(pipe) => pipe,
             Err(error) => return Ok(Err(error)),
         };
-        let folder = self.output_folder.clone();
+        let folder = self.boundary.output();
         let mut capture = Capture::new(&folder, redactor);
         let limit = command.timeout.map_or(self.longest, |asked| asked.min(self.longest));
         let ending = match self.follow(&mut pipe, &mut capture, limit, &earlier)? {
@@ -148,18 +164,21 @@ impl<'a> Supervisor<'a> {
         self.leftovers.extend(pipe);
         self.check_files();
         let (output, omitted) = capture.finish();
-        Ok(Ok(Finished { ending, output, omitted, notes: std::mem::take(&mut self.notes), busy: self.busy }))
+        let notes = if is_job { Vec::new() } else { std::mem::take(&mut self.notes) };
+        Ok(Ok(Finished { ending, output, omitted, notes, busy: self.busy }))
     }
 
-    fn begin(&mut self, script: &str) -> Result<PipeReader, ExecError> {
+    fn begin(&mut self, script: &str, keeper: Option<OwnedFd>) -> Result<Option<PipeReader>, ExecError> {
         if !self.is_unsettled() {
             self.watcher.accept()?;
         }
         self.has_run = true;
+        if let Some(keeper) = keeper {
+            return self.spawner.spawn(Order::Start, script, keeper).map(|()| None);
+        }
         let (reader, writer) = io::pipe().doing("create a pipe")?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).doing("create a pipe")?;
-        self.spawner.spawn(script, writer.into())?;
-        Ok(reader)
+        self.spawner.spawn(Order::Run, script, writer.into()).map(|()| Some(reader))
     }
 
     /// Collects output until the shell has ended, by itself or by force.

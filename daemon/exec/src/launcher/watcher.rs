@@ -60,9 +60,9 @@ impl<'a> Watcher<'a> {
         })
     }
 
-    /// Undoes what has changed since, and says so.
-    pub fn enforce(&mut self) -> Vec<String> {
-        self.watched.iter_mut().filter_map(Watched::enforce).collect()
+    /// Undoes what has changed since, and says so. `pin_again` restores the mounts on replaced files.
+    pub fn enforce(&mut self, pin_again: &mut impl FnMut()) -> Vec<String> {
+        self.watched.iter_mut().filter_map(|watched| watched.enforce(pin_again)).collect()
     }
 }
 
@@ -99,11 +99,22 @@ impl Watched<'_> {
         (self.accepted, self.identity) = (node, identity(found));
     }
 
-    fn enforce(&mut self) -> Option<String> {
+    /// The file that is in the place of a mounted one. Only the user can have taken that away.
+    fn replacement(&self) -> Option<(u64, Option<SystemTime>)> {
+        let found = self.is_mounted.then(|| self.protected.path.symlink_metadata().ok()).flatten();
+        identity(found.as_ref()).filter(|found| Some(*found) != self.identity)
+    }
+
+    fn enforce(&mut self, pin_again: &mut impl FnMut()) -> Option<String> {
+        let replacement = self.replacement().inspect(|_| pin_again());
         if let Ok((node, found)) = self.read() {
-            let is_pinned = self.is_mounted && found.is_some() && identity(found.as_ref()) == self.identity;
-            if is_pinned || self.allows(&node) {
-                self.accept(node, found.as_ref());
+            let is_same = |known| known == identity(found.as_ref()) && found.is_some();
+            let is_pinned = self.is_mounted && is_same(self.identity);
+            // A command may have written to it before it was mounted again.
+            let is_users = is_same(replacement) && self.identity.is_some() && self.names_no_program(&node);
+            if is_pinned || is_users || self.allows(&node) {
+                let is_covered = is_pinned || is_same(replacement);
+                self.accept(node, found.as_ref().filter(|_| is_covered));
                 return None;
             }
         }
@@ -118,6 +129,11 @@ impl Watched<'_> {
                 format!("{path} {reason}. It was changed and cannot be restored ({error}): tell the user.")
             }
         })
+    }
+
+    fn names_no_program(&self, now: &Node) -> bool {
+        let texts = self.accepted.text().zip(now.text()).filter(|_| self.protected.watch == Watch::GitConfig);
+        texts.is_some_and(|(before, now)| gitconfig::differ_only_in_plain_settings(&before, &now))
     }
 
     fn allows(&self, now: &Node) -> bool {

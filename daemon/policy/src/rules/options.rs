@@ -11,6 +11,8 @@ pub(crate) struct Options {
     pub operands: Vec<Arg>,
     /// Some argument is worked out at run time and could turn out to be an option.
     pub uncertain: bool,
+    /// Values that may be operands: in `-xsort /`, `sort` may belong to an option that the rule does not know.
+    doubtful: usize,
 }
 
 fn is_listed(list: &str, flag: &str) -> bool {
@@ -40,6 +42,8 @@ impl Options {
                 && let (Some(value), Some((_, slot))) = (args.next(), options.flags.last_mut())
             {
                 options.uncertain |= value.splits;
+                options.doubtful +=
+                    usize::from(!rule.words && !arg.text.starts_with("--") && arg.text.len() > "-ab".len());
                 *slot = Some(value.clone());
             }
         }
@@ -100,7 +104,9 @@ impl Options {
             self.operands.first().is_some_and(|operand| fits(pattern, &operand.text))
         } else if let Some(Ok(count)) = test.strip_suffix('+').map(str::parse::<usize>) {
             let several = |operand: &Arg| operand.splits || is_pattern(&operand.text);
-            self.operands.len() >= count || (loosely && self.operands.iter().any(several))
+            let may_have =
+                || self.operands.len() + self.doubtful >= count || self.operands.iter().any(several);
+            self.operands.len() >= count || (loosely && may_have())
         } else {
             let (name, pattern) =
                 test.split_once('=').map_or((test, None), |(name, value)| (name, Some(value)));

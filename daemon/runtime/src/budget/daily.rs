@@ -11,6 +11,7 @@ use odek_core::{Gauge, Limit, Spend, Time, Usage};
 use odek_store::{Charge, Store, StoreError};
 
 use super::BudgetSettings;
+use crate::Presence;
 
 const WARNING_PERCENT: f64 = 80.0;
 
@@ -77,8 +78,8 @@ struct Today {
     day: Day,
     /// Attended, then unattended.
     totals: [Totals; 2],
-    /// Each cap that has been reported: as used up or only nearly, and to a person or only to a journal.
-    told: Vec<(Limit, bool, bool)>,
+    /// Each cap that has been reported: as used up or only nearly, and to whom.
+    told: Vec<(Limit, bool, Option<Presence>)>,
 }
 
 impl Daily {
@@ -110,15 +111,16 @@ impl Daily {
         self.with_today(settings, |today| today.totals[usize::from(unattended)].gauges(settings, unattended))
     }
 
-    /// Nobody watches an unattended run, so the next attended one hears of its caps too.
-    pub fn news(&self, settings: &BudgetSettings, unattended: bool) -> Result<Vec<String>, StoreError> {
+    /// Nobody watches a detached run, so the next job and the next attended run hear of its caps too.
+    pub fn news(&self, settings: &BudgetSettings, presence: Presence) -> Result<Vec<String>, StoreError> {
+        let unattended = presence.is_unattended();
         self.with_today(settings, |today| {
             let pools = [false, true].into_iter().filter(|pool| *pool || !unattended);
             let gauges: Vec<_> =
                 pools.flat_map(|pool| today.totals[usize::from(pool)].gauges(settings, pool)).collect();
             let mut news = Vec::new();
             for gauge in gauges.into_iter().filter(|gauge| gauge.percent() >= WARNING_PERCENT) {
-                let report = (gauge.limit, gauge.is_reached(), !unattended);
+                let report = (gauge.limit, gauge.is_reached(), unattended.then_some(presence));
                 if !today.told.contains(&report) {
                     today.told.push(report);
                     let nearly =

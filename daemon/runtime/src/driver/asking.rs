@@ -74,7 +74,7 @@ impl Driver {
         records.extend(paid.iter().flatten().cloned().map(Record::Spent));
         for news in self.purse.news().unwrap_or_default() {
             tracing::warn!("{news}");
-            records.push(Record::Notice(news));
+            records.push(Record::Alert(news));
         }
         self.journal.append(records)?;
         paid.map(drop)
@@ -93,7 +93,7 @@ impl Driver {
                     return Err(Failure::TooLong(error));
                 }
             }
-            Setback::Down { error, wait } if self.purse.unattended => self.park(error, wait).await?,
+            Setback::Down { error, wait } if self.purse.is_unattended() => self.park(error, wait).await?,
             Setback::Down { error, .. } | Setback::Failed(error) => return Err(error.into()),
         }
         Ok(())

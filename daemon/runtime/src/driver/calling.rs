@@ -29,7 +29,8 @@ impl Driver {
         if admitted.iter().any(|call| !call.read_only) {
             self.journal.open.sync().await?;
         }
-        self.perform_calls(admitted).await
+        self.perform_calls(admitted).await?;
+        self.note_jobs(false).map(drop)
     }
 
     async fn perform_calls(&mut self, admitted: Vec<Admitted>) -> Result<(), StoreError> {

@@ -1,6 +1,7 @@
 //! Performs the turn machine's effects and records what comes of them.
 
 mod asking;
+mod background;
 mod calling;
 
 use std::time::Instant;
@@ -12,6 +13,7 @@ use odek_store::{Store, StoreError};
 use tokio_util::sync::CancellationToken;
 
 use crate::Claim;
+use crate::berth::Berths;
 use crate::budget::Purse;
 use crate::feed::{Closing, Feed};
 use crate::recorder::Recorder;
@@ -24,6 +26,7 @@ pub(crate) struct Driver {
     pub purse: Purse,
     pub parked_since: Option<Instant>,
     pub toolbox: Toolbox,
+    pub berths: Berths,
     pub store: Store,
     pub answers: Answers,
     /// Stops the run at once.
@@ -54,7 +57,7 @@ impl Driver {
             Some(Err(failure)) => self.journal.session().end(Status::Error, &failure.to_string()),
             None => self.cancelled(),
         };
-        self.toolbox.close().await;
+        self.leave_berth(end.status == Status::Ok).await.unwrap_or_else(|error| tracing::warn!("{error}"));
         self.conclude(end).await;
     }
 
@@ -65,6 +68,8 @@ impl Driver {
     }
 
     async fn drive(&mut self) -> Result<End, Failure> {
+        let has_open_calls = self.journal.session().open_calls().next().is_some();
+        self.note_jobs(!has_open_calls)?;
         loop {
             let (session, now) = (self.journal.session(), Utc::now());
             let time_left = session.deadline().map(|deadline| (deadline - now).to_std().unwrap_or_default());
@@ -84,6 +89,7 @@ impl Driver {
 
     async fn perform(&mut self, effect: Effect) -> Result<(), Failure> {
         match effect {
+            Effect::Ask { allow_calls } if self.note_jobs(allow_calls)? => Ok(()),
             Effect::Ask { allow_calls } => self.ask(allow_calls).await,
             Effect::Digest => Ok(self.digest().await?),
             Effect::Run(calls) => Ok(self.run_calls(calls).await?),
@@ -106,7 +112,7 @@ impl Driver {
         let status: &str = end.status.into();
         tracing::info!(session = header.id, status, steps = end.steps, error = end.error, "run ended");
         // Nobody has seen a detached run's answer yet.
-        let kept = !header.temporary || end.status != Status::Ok || self.purse.unattended;
+        let kept = !header.temporary || end.status != Status::Ok || self.purse.is_unattended();
         let mut recorded = open.append([Record::End(end.clone())]);
         let published = open.journal_len();
         if kept {

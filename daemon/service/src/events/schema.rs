@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use chrono::SecondsFormat;
 use odek_core::{
-    End, Intent, Outcome, Question, Record, Status, Time, ToolCall, ToolResult, Usage, program_of,
+    End, Intent, JobNews, Outcome, Question, Record, Status, Time, ToolCall, ToolResult, Usage, program_of,
 };
 use odek_runtime::{Event, EventKind};
 use serde_json::{Value, json};
@@ -83,6 +83,12 @@ impl Translator {
                 self.emit("approval_answered", None, json!({"call_id": call_id, "choice": choice}))
             }
             Record::Question(question) => self.asked(&question),
+            Record::Job(JobNews::Started { job_id, command_sha256, timeout_s }) => self.emit(
+                "bg_started",
+                None,
+                json!({"job_id": job_id, "command_sha256": command_sha256, "timeout_s": timeout_s}),
+            ),
+            Record::Job(JobNews::Exited(exit)) => self.emit("bg_exited", None, json!(exit)),
             Record::Spent(spend) => self.usage += spend.usage,
             Record::Compaction(compaction) => {
                 let data = json!({
@@ -109,7 +115,7 @@ impl Translator {
     fn call_started(&mut self, call: &ToolCall, intent: &Intent) {
         self.calls_began.insert(call.id.clone(), self.now);
         let summary = match call.name.as_str() {
-            "shell" => json!({"argv0": program_of(&intent.subject), "class": intent.class}),
+            "shell" | "bg_start" => json!({"argv0": program_of(&intent.subject), "class": intent.class}),
             _ => json!({"path": intent.subject, "class": intent.class}),
         };
         let mut data = json!({

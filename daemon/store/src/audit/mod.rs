@@ -1,6 +1,8 @@
 //! The audit log: JSON lines in which each record signs the one before it. An anchor, kept apart
 //! with the key, names the newest, so that a log which was cut short does not pass for a whole one.
 
+mod expiry;
+
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -23,6 +25,7 @@ const SUFFIX: &str = ".v1.jsonl";
 const FILE_BYTES: u64 = 16 << 20;
 /// Far more than a record has.
 const TAIL_BYTES: u64 = 64 << 10;
+const EXPIRED: &str = "expired";
 const SIGNATURE_FIELD: &str = ",\"hmac\":\"";
 
 pub struct Audit {
@@ -117,10 +120,7 @@ impl Audit {
                     self.continue_in(chain.path, chain.head)?
                 }
                 Some(chain) if chain.len < FILE_BYTES => chain,
-                Some(full) => full
-                    .file
-                    .sync_data()
-                    .and_then(|()| self.continue_in(self.next_file(&full.head), full.head))?,
+                Some(full) => self.turn_page(full)?,
                 None => self.open()?,
             };
             slot.insert(chain).append(fields)
@@ -158,6 +158,10 @@ impl Audit {
 
     fn next_file(&self, head: &Anchor) -> PathBuf {
         self.folder.join(format!("{:012}{SUFFIX}", head.seq + 1))
+    }
+
+    fn turn_page(&self, full: Chain) -> io::Result<Chain> {
+        full.file.sync_data().and_then(|()| self.continue_in(self.next_file(&full.head), full.head))
     }
 
     fn continue_in(&self, path: PathBuf, head: Anchor) -> io::Result<Chain> {
@@ -214,12 +218,20 @@ impl Audit {
             .map_or_else(|| stored::read(&self.anchor, VERSION), |head| Ok(Some(head)))
             .doing("read", &self.anchor)?;
         let (mut reached, mut fault, mut has_noted) = (Anchor::default(), None, noted.is_none());
-        self.each_line(|line| {
-            let record = head.as_ref().ok_or("cannot be checked: the anchor and its key are gone");
+        // How many records are missing from the start, and how many the log says have expired.
+        let (mut missing, mut expired) = (None, 0);
+        self.each_line(|line| { let record = head.as_ref().ok_or("cannot be checked: the anchor and its key are gone");
             let record =
                 record.and_then(|head| head.genuine(line).ok_or("was edited, or its key was replaced"));
-            match record {
-                _ if fault.is_some() => {}
+            if let Ok(record) = &record {
+                if missing.is_none() {
+                    reached.advance_to(&json!({"seq": record["seq"].as_u64().map(|seq| seq.saturating_sub(1)), "hmac": record["prev"]}));
+                    missing = Some(reached.seq);
+                }
+                expired = expired.max(record["through"].as_u64().filter(|_| record["event"] == EXPIRED).unwrap_or(0));
+            }
+            missing.get_or_insert(0);
+            match record { _ if fault.is_some() => {}
                 Ok(record) if record["seq"] == reached.seq + 1 && record["prev"] == reached.hmac => {
                     reached.advance_to(&record);
                     has_noted |= noted == Some(&reached.hmac);
@@ -228,6 +240,9 @@ impl Audit {
                 Err(what) => fault = Some(what),
             }
         })?;
+        if missing > Some(expired) {
+            (reached, fault) = (Anchor { seq: expired, ..Anchor::default() }, Some("was removed or moved"));
+        }
         let is_short = head.is_some_and(|head| head.seq > reached.seq);
         let fault = fault
             .or(is_short.then_some("and all after it were cut off"))
