@@ -195,3 +195,28 @@ fn a_restore_starts_nothing_again() {
     assert_eq!(run_with(&rig, &job, "sent")["status"], "skipped");
     rig.odek(&["cancel", session.trim()]).fails_with("not running");
 }
+
+#[test]
+#[ignore = "needs root and systemd"]
+fn under_a_real_user_systemd_the_daemon_is_sandboxed_restarted_and_woken_by_its_socket() {
+    let script = r#"
+        mount -t tmpfs none /run/systemd; mkdir -m 700 /run/systemd/system /run/systemd/own
+        export XDG_RUNTIME_DIR=/run/systemd/own
+        for tree in /sys/fs/cgroup /sys/fs/cgroup/systemd /sys/fs/cgroup/unified; do
+            if test -e $tree/cgroup.procs; then mkdir $tree/odek-$$; groups="$groups $tree/odek-$$"; fi
+        done
+        sh -c 'for group; do echo $$ > $group/cgroup.procs; done; exec /lib/systemd/systemd --user' - $groups &
+        trap "kill $!; wait; find $groups -depth -type d -delete" EXIT
+        unit() { systemctl --user "$@" odekd.service; }
+        until systemctl --user show-environment >/dev/null 2>&1; do sleep 0.05; done
+        "$0" service install || true
+        first=$(unit show --value -p MainPID); test "$first" -gt 1; kill -9 "$first"
+        until test "$(unit show --value -p NRestarts)" = 1 && unit -q is-active; do sleep 0.05; done
+        unit reload; unit stop
+        "$0" schedule add --cron @yearly --name first --exec 'cat /proc/1/comm' >/dev/null
+        "$0" schedule run first; unit is-active
+        "$0" service uninstall"#;
+    let rig = Rig::new([]);
+    let ran = Running::start(rig.program("timeout").args(["60", "unshare", "--mount", "bash", "-ec", script, ODEK])).wait().ok();
+    assert_has(&ran.stdout, "odek-launcher\nactive\n");
+}
