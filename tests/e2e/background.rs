@@ -61,7 +61,11 @@ fn a_job_is_read_told_of_and_stopped_with_all_that_it_started_in_every_tier() {
 #[test]
 fn an_unsaved_run_ends_its_jobs_and_its_events_hold_no_command() {
     let (rig, seconds) = (Rig::scripted(obedient), unique_seconds());
-    rig.odek(&["run", "--events-jsonl", "events", &format!("start sleep {seconds}")]).ok();
+    let ran = rig.odek(&["run", "--events-jsonl", "events", &format!("start sleep {seconds}")]).ok();
+    assert!(
+        ran.stdout.contains("stopped when you answer") && ran.stderr.contains("--session keeps them"),
+        "{ran:?}"
+    );
     assert_eq!((processes_with(&seconds), listed(&rig)), (0, json!([])));
     let events: Vec<Value> =
         rig.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -132,16 +136,18 @@ fn the_end_of_a_job_wakes_its_session_within_the_hourly_limit() {
     rig.configure(json!({"background": {"wake_coalesce_ms": 1, "max_wakes_per_hour": 1}}));
     let waiting = |name: &str| format!("start until test -e {name}; do sleep 0.01; done; echo built {name}");
     let session = rig.session(&waiting("first"));
+    let later = rig.session("true");
     rig.write("first", "");
-    rig.model.request(3);
+    rig.model.request(5);
     assert_has(&rig.odek(&["attach", &session]).ok().stdout, "built first");
 
-    rig.odek(&["continue", &waiting("second")]).ok();
+    assert_eq!(rig.odek(&["continue", "--json", "true"]).ok().session_id(), later);
+    rig.odek(&["continue", "--id", &session, &waiting("second")]).ok();
     rig.write("second", "");
     wait_until("the limit holds", || {
         rig.read(rig.odek_home().join("odekd.log")).contains("max_wakes_per_hour")
     });
-    assert_eq!(rig.model.requests().len(), 6);
+    assert_eq!(rig.model.requests().len(), 10);
     rig.odek(&["continue", "true"]).ok();
     assert_has(rig.model.last_request().said_by("user").last().unwrap(), "exited with code 0");
 }
@@ -186,4 +192,25 @@ fn the_users_own_git_settings_stand_while_a_job_runs_and_the_job_still_cannot_ch
         wait_until("it has tried", || lab.rig.work.join("tried").exists());
         assert_eq!(lab.outside("git remote; grep -c pager .git/config || true"), "one\ntwo\n0\n");
     }
+}
+
+#[test]
+fn a_change_that_is_set_aside_beside_a_job_is_reported_and_an_approved_one_stands() {
+    let rig = Rig::scripted(|request| match request.said_by("user")[0].as_str() {
+        "write" if !request.ends_with_result() => {
+            calls("write_file", json!({"path": "odek.json", "content": "{}"}))
+        }
+        _ => obedient(request),
+    });
+    let session = rig.session("start sleep 600");
+    rig.write("odek.json", "{ }");
+    wait_until("it is reported", || rig.odek(&["status"]).ok().stdout.contains("odek.json is protected"));
+    assert_has(&rig.odek(&["continue", "--id", &session, "true"]).ok().stderr, "odek.json is protected");
+
+    rig.odek(&["run", "--detach", "write"]).ok();
+    let waiting = || rig.odek(&["approvals", "--json"]).json()[0]["id"].take();
+    wait_until("it asks", || waiting().is_string());
+    rig.odek(&["approvals", "approve", waiting().as_str().unwrap()]).ok();
+    rig.odek(&["attach"]).ok();
+    assert_eq!((&listed(&rig)[0]["status"], rig.read("odek.json").as_str()), (&json!("killed"), "{}"));
 }

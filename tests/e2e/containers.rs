@@ -222,12 +222,18 @@ fn a_session_keeps_one_container_and_its_jobs_until_it_is_deleted() {
         rig.write("odek.json", "{}");
         assert_eq!(rig.odek(&["continue", "cat /tmp/state odek.json"]).ok().stdout, "kept\n{}\n");
 
-        rig.odek(&["continue", &format!("start echo up; sleep {seconds}; true")]).ok();
+        rig.odek(&["continue", &format!("start echo up; sleep {seconds} &")]).ok();
         let job = rig.odek(&["jobs", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
         wait_until("it runs", || {
             rig.odek(&["jobs", "logs", &job]).stdout == "up\n" && processes_with(&seconds) == 1
         });
         assert_has(&rig.odek(&["continue", "ps"]).ok().stdout, &seconds);
+        let other = unique_seconds();
+        let run = rig.spawn(&["continue", &format!("sleep {other}; true")]);
+        wait_until("the command runs", || processes_with(&other) == 1);
+        run.signal(Signal::SIGINT);
+        run.wait();
+        assert_eq!((processes_with(&other), processes_with(&seconds)), (0, 1));
         rig.odek(&["jobs", "stop", &job]).ok();
         assert_eq!((dock.containers(), processes_with(&seconds)), (containers, 0));
         rig.odek(&["session", "delete", id.as_str().unwrap()]).ok();

@@ -217,6 +217,10 @@ fn under_a_real_user_systemd_the_daemon_is_sandboxed_restarted_and_woken_by_its_
         "$0" schedule run first; unit is-active
         "$0" service uninstall"#;
     let rig = Rig::new([]);
-    let ran = Running::start(rig.program("timeout").args(["60", "unshare", "--mount", "bash", "-ec", script, ODEK])).wait().ok();
+    let ran = Running::start(
+        rig.program("timeout").args(["60", "unshare", "--mount", "bash", "-ec", script, ODEK]),
+    )
+    .wait()
+    .ok();
     assert_has(&ran.stdout, "odek-launcher\nactive\n");
 }

@@ -48,7 +48,7 @@ struct Search {
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
     /// Only of this kind
-    #[arg(long, value_parser = ["allowed", "asked", "answered", "denied", "result", "granted", "revoked"])]
+    #[arg(long, value_parser = ["allowed", "asked", "answered", "denied", "result", "granted", "revoked", "expired"])]
     event: Option<String>,
     /// How many of the newest
     #[arg(long, value_name = "N", default_value_t = 100)]

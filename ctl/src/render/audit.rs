@@ -18,6 +18,10 @@ pub(crate) fn chain_verdict(verdict: &ChainVerdict) -> String {
     match &verdict.error {
         Some(error) => format!("The audit log is damaged after {good}: {error}"),
         None if verdict.verified == 0 => "The audit log is empty.".into(),
+        None if verdict.expired > 0 => format!(
+            "The audit log is whole: {good} after {} that have expired, head {}",
+            verdict.expired, verdict.head
+        ),
         None => format!("The audit log is whole: {good}, head {}", verdict.head),
     }
 }

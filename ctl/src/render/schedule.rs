@@ -138,10 +138,10 @@ pub(crate) fn overview(daemon: &DaemonStatus, list: &JobList, questions: usize) 
         ),
         ("Next", timed(upcoming)),
         ("Late", timed(late)),
-        ("Failing", list.faults.iter().cloned().chain(failing).collect()),
+        ("Failing", list.faults.iter().chain(&daemon.undone).cloned().chain(failing).collect()),
         ("Waiting", waiting.chain(stranded).collect()),
     ];
-    let (runs, jobs) = (count(daemon.active_runs, "active run"), count(list.jobs.len(), "job"));
+    let (runs, jobs) = (count(daemon.active_runs, "active run"), count(list.jobs.len(), "scheduled job"));
     let mut out = format!(
         "odekd {}, pid {}, up {} min: {runs}, {jobs}",
         daemon.version,

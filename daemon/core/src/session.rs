@@ -15,6 +15,8 @@ pub struct Session {
     pub header: Header,
     pub created: Time,
     pub updated: Time,
+    /// When the user last spoke in it.
+    pub addressed: Time,
     /// The number of the last record.
     pub seq: u64,
     pub epoch: Epoch,
@@ -48,6 +50,7 @@ impl Session {
             header: Header { id: id.to_owned(), ..Header::default() },
             created,
             updated: created,
+            addressed: created,
             seq: 0,
             epoch: Epoch::default(),
             refs: Vec::new(),
@@ -85,7 +88,7 @@ impl Session {
                 }
             }
             Record::User(message) => {
-                self.turns += 1;
+                (self.turns, self.addressed) = (self.turns + 1, entry.at);
                 self.history.push_user(message);
             }
             Record::Reply(reply) => {

@@ -30,6 +30,13 @@ const INITIAL: &[&str] = &[
     "core.symlinks", "core.autocrlf", "extensions.objectformat", "extensions.refstorage", "user.name",
     "user.email", "remote.url", "remote.fetch", "commit.gpgsign", "init.defaultbranch",
 ];
+/// What else people set by hand, and that names no program.
+#[rustfmt::skip]
+const HABITS: &[&str] = &[
+    "pull.rebase", "pull.ff", "merge.ff", "merge.conflictstyle", "push.default", "push.autosetupremote", "push.followtags",
+    "fetch.prune", "rebase.autostash", "rebase.autosquash", "rerere.enabled", "remote.pushurl", "remote.pushdefault",
+    "remote.gh-resolved", "branch.pushremote", "branch.description", "user.signingkey", "tag.gpgsign", "core.eol",
+];
 pub const INCLUDES: &[&str] = &["include.path", "includeif.path"];
 const MAX_INCLUDED_FILES: usize = 32;
 
@@ -92,7 +99,7 @@ pub fn differ_only_in_tracking(before: &str, after: &str) -> bool {
 }
 
 pub fn differ_only_in_plain_settings(before: &str, after: &str) -> bool {
-    let matters = |line: &Line| !line.is_any(TRACKING) && !line.is_any(INITIAL);
+    let matters = |line: &Line| ![TRACKING, INITIAL, HABITS].iter().any(|names| line.is_any(names));
     lines(before).filter(matters).eq(lines(after).filter(matters))
 }
 

@@ -33,3 +33,6 @@ pub use launcher::{LAUNCHER_ARG, launcher_main};
 pub use lending::Vault;
 pub use local::open;
 pub use settings::ExecSettings;
+
+/// In a session's folder: the changes to protected files that were undone between commands, one a line.
+pub const UNDONE_FILE: &str = "undone.txt";

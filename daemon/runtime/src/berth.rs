@@ -1,6 +1,7 @@
 //! What a session keeps between its runs: its background jobs, and the sandbox or container that holds them.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,7 @@ pub(crate) struct Berth {
     pub lasting: Lasting,
     /// Whether anything may outlive this run.
     is_kept: bool,
+    workspace: PathBuf,
     /// Cancelled when the next run begins.
     pause: CancellationToken,
     may_wake: bool,
@@ -34,10 +36,20 @@ impl Berth {
         jobs: Jobs,
         settings: JobSettings,
         (executor, lasting): (Arc<dyn Executor>, Lasting),
-        is_kept: bool,
+        (is_kept, workspace): (bool, PathBuf),
     ) -> Self {
         let pause = CancellationToken::new();
-        Self { jobs, settings, executor, lasting, is_kept, pause, may_wake: false, wakes: Vec::new() }
+        Self {
+            jobs,
+            settings,
+            executor,
+            lasting,
+            is_kept,
+            workspace,
+            pause,
+            may_wake: false,
+            wakes: Vec::new(),
+        }
     }
 
     async fn close(&self) {
@@ -105,6 +117,19 @@ impl Berths {
     pub async fn close(&self, session_id: &str) {
         let Some(berth) = self.lock().remove(session_id) else { return };
         berth.close().await;
+    }
+
+    /// Their launchers would undo a change to a protected file there, or their processes make one of their own.
+    pub async fn stop_jobs_around(&self, workspace: &Path) {
+        let is_near = |berth: &&Berth| {
+            berth.workspace.starts_with(workspace) || workspace.starts_with(&berth.workspace)
+        };
+        let near: Vec<_> =
+            self.lock().values().filter(is_near).filter(|berth| berth.jobs.running() > 0).cloned().collect();
+        for berth in near {
+            berth.jobs.stop_all().await;
+            berth.executor.rest().await;
+        }
     }
 
     pub async fn close_all(&self) {

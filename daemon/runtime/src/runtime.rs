@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use odek_core::{Choice, Record, Session, Spend, Usage};
-use odek_exec::Jobs;
+use odek_exec::{Jobs, UNDONE_FILE};
 use odek_models::Models;
 use odek_proto::Home;
 use odek_store::{Loaded, Store};
@@ -85,6 +85,10 @@ impl Runtime {
             )));
         }
 
+        if !is_new {
+            opening.extend(self.undone(&session_id).into_iter().map(Record::Notice));
+            let _ = std::fs::remove_file(self.store.files_of(&session_id).join(UNDONE_FILE));
+        }
         let open_calls = session.open_calls().cloned().collect();
         let journal = Recorder::new(self.store.extend(session, len)?, redactor, self.trail.clone());
         let mut journal = begin(journal, opening, is_new).await?;
@@ -145,6 +149,12 @@ impl Runtime {
     /// The background jobs of each session that has any, with its id.
     pub fn jobs(&self) -> Vec<(String, Jobs)> {
         self.berths.jobs()
+    }
+
+    /// The changes to protected files that were undone while only the session's background jobs ran.
+    pub fn undone(&self, session_id: &str) -> Vec<String> {
+        let notes = std::fs::read_to_string(self.store.files_of(session_id).join(UNDONE_FILE));
+        notes.unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
     /// Waits until a background job's end calls for resuming the session. `false` if none will.

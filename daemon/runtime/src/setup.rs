@@ -107,8 +107,12 @@ impl Preparation<'_> {
         let Confined { executor, lasting, scene, warning } =
             self.confine(&mut settings, vault.clone(), earlier).await?;
         let is_kept = !self.request.header.temporary && self.request.presence != Presence::Scheduled;
-        let berth =
-            Berth::new(jobs.unwrap_or_default(), settings.jobs, (Arc::clone(&executor), lasting), is_kept);
+        let berth = Berth::new(
+            jobs.unwrap_or_default(),
+            settings.jobs,
+            (Arc::clone(&executor), lasting),
+            (is_kept, self.request.header.workspace.clone()),
+        );
         let RunRequest { sources, warnings, header, presence, more_tools, .. } = &mut self.request;
         let guard =
             Guard::new(std::mem::take(&mut settings.guard), self.shared.models, sources.environment())?;
@@ -146,6 +150,7 @@ impl Preparation<'_> {
                 executor,
                 jobs: berth.jobs.clone(),
                 job_settings: settings.jobs,
+                jobs_outlive_run: is_kept,
                 has_network,
                 is_narrowed,
                 notes,

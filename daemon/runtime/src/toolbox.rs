@@ -37,7 +37,7 @@ pub(crate) struct Admitted {
     pub intent: Intent,
     pub read_only: bool,
     action: Action,
-    leave: Leave,
+    pub leave: Leave,
     /// Its result is no part of the user's own work.
     is_foreign: bool,
     call: ToolCall,
@@ -155,10 +155,6 @@ impl Toolbox {
     }
 
     async fn perform(&self, Admitted { call, tool, leave, .. }: &Admitted) -> Output {
-        // Their launchers would undo the change, or their processes make one of their own.
-        if leave.protected {
-            self.context.jobs.stop_all().await;
-        }
         let has_network = self.context.has_network || leave.network;
         let work = |executor| async move {
             tool.call(&call.arguments, &Context { executor, has_network, ..self.context.clone() }).await

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use odek_exec::{JobState, Jobs, Page};
+use odek_policy::Redactor;
 use odek_runtime::RunHandle;
+use odek_settings::Sources;
 
 use crate::{Attached, Caller, Service, ServiceError, Start};
 
@@ -29,6 +31,11 @@ impl Service {
         self.runtime.jobs().iter().map(|(_, jobs)| jobs.running()).sum()
     }
 
+    /// What the user should know of their jobs' sessions.
+    pub fn undone(&self) -> Vec<String> {
+        self.runtime.jobs().iter().flat_map(|(id, _)| self.runtime.undone(id)).collect()
+    }
+
     fn board_of(&self, id: &str) -> Option<(String, Jobs)> {
         self.runtime.jobs().into_iter().find(|(_, jobs)| jobs.state(id).is_some())
     }
@@ -36,7 +43,11 @@ impl Service {
     pub fn background_output(&self, id: &str, since: u64) -> Result<(JobState, Page), ServiceError> {
         let found = self.board_of(id).and_then(|(_, jobs)| jobs.output(id, since, PAGE_BYTES));
         let (state, mut page) = found.ok_or_else(|| ServiceError::NoBackgroundJob(id.into()))?;
-        odek_policy::Redactor::default().redact_key_lines(&mut page.text);
+        // The job was started with the secrets of its own time.
+        let sources = self.sources(self.own_caller(self.home.path(), None), self.home.path());
+        let redactor = Redactor::of(sources.iter().flat_map(Sources::secrets).collect());
+        redactor.redact_key_lines(&mut page.text);
+        redactor.redact_in_place(&mut page.text);
         Ok((state, page))
     }
 

@@ -32,6 +32,9 @@ impl Service {
                 finding(fault, format!("edit it, then run `odek profile validate {}`", profile.name))
             }));
         }
+        found.extend(self.undone().iter().map(|note| {
+            finding(note, "if the change was yours, stop the background jobs (`odek jobs`) and move it back")
+        }));
         let listing = self.scheduler.list().await?;
         let own = listing.faults.iter().filter(|fault| {
             fault.place.starts_with(odek_schedule::JOBS_FILE)

@@ -35,9 +35,16 @@ impl Audit for Handlers {
 
     async fn verify(&self, request: Request<VerifyRequest>) -> Answer<ChainVerdict> {
         let verified = self.service.verify_audit(convert::optional(request.into_inner().head)).await;
-        let Verified { records, head, fault } = verified.map_err(convert::status)?;
+        let Verified { records, expired, head, fault } = verified.map_err(convert::status)?;
         let (first_bad, error) = fault.unzip();
-        Ok(Response::new(ChainVerdict { valid: error.is_none(), verified: records, head, first_bad, error }))
+        Ok(Response::new(ChainVerdict {
+            valid: error.is_none(),
+            verified: records,
+            expired,
+            head,
+            first_bad,
+            error,
+        }))
     }
 
     async fn search(&self, request: Request<SearchRequest>) -> Answer<Documents> {

@@ -14,6 +14,7 @@ impl Daemon for Handlers {
             uptime_seconds: self.started.elapsed().as_secs(),
             active_runs: self.service.runtime().active_runs() as u32,
             background_jobs: self.service.running_jobs() as u32,
+            undone: self.service.undone(),
             stranded: self.service.stranded(),
             home: self.service.home().path().display().to_string(),
         }))

@@ -27,6 +27,9 @@ pub struct Summary {
     pub temporary: bool,
     pub created: Time,
     pub updated: Time,
+    /// What makes it a folder's latest, which a run that the daemon starts by itself must not.
+    #[serde(default)]
+    pub addressed: Time,
     pub provider: String,
     pub model: String,
     pub turns: u32,
@@ -43,6 +46,7 @@ impl From<&Session> for Summary {
             temporary: session.header.temporary,
             created: session.created,
             updated: session.updated,
+            addressed: session.addressed,
             provider: session.epoch.provider.clone(),
             model: session.epoch.model.clone(),
             turns: session.turns,
@@ -58,7 +62,8 @@ impl Summary {
         [
             [BY_ID, id].concat(),
             [by_time, time, id].concat(),
-            [&workspace_prefix(&self.workspace), time, id].concat(),
+            [&workspace_prefix(&self.workspace), &self.addressed.timestamp_micros().to_be_bytes()[..], id]
+                .concat(),
         ]
     }
 }

@@ -48,7 +48,12 @@ impl Definition for Start {
     async fn run(self, context: &Context) -> Result<String, String> {
         let (executor, timeout) = (Arc::clone(&context.executor), self.timeout_seconds.unwrap_or(0));
         let started = context.jobs.start(executor, &self.command, timeout, &context.job_settings).await;
-        started.map(|id| format!("{id}: running")).map_err(|error| error.to_string())
+        let life = if context.jobs_outlive_run {
+            ""
+        } else {
+            "; it is stopped when you answer, so wait for what you need"
+        };
+        started.map(|id| format!("{id}: running{life}")).map_err(|error| error.to_string())
     }
 }
 

@@ -28,6 +28,7 @@ pub struct Context {
     pub executor: Arc<dyn Executor>,
     pub jobs: Jobs,
     pub job_settings: JobSettings,
+    pub jobs_outlive_run: bool,
     pub has_network: bool,
     /// Whether the run's own options, and not the files, have chosen its model, tools or sandbox.
     pub is_narrowed: bool,

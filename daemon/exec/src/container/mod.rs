@@ -32,6 +32,11 @@ const END_STRAYS: &str = "kill -KILL -1; :";
 /// Ends the process group whose number is in the file `$0`.
 const END_JOB: &str =
     r#"read -r group <"$0" && kill -TERM "-$group" && { sleep 0.5; kill -KILL "-$group"; }"#;
+/// Each notes its process group in `$1`. Standard error joins the output in there, since the engine would not keep their order.
+const RUN_COMMAND: &str = r#"echo $$ >"$1"; exec "$(command -v bash || echo sh)" -c "$0" 2>&1"#;
+/// It lasts while any of its processes holds the output open.
+const RUN_JOB: &str = r#"echo $$ >"$1"; { "$(command -v bash || echo sh)" -c "$0"; echo $? >"$1.code"; } 2>&1 | cat; exit "$(cat "$1.code")""#;
+const COMMAND_FILE: &str = "/dev/shm/odek-command";
 /// The image may have to be pulled.
 const START_TIME: Duration = Duration::from_secs(600);
 const STOP_TIME: Duration = Duration::from_secs(5);
@@ -45,7 +50,9 @@ pub(crate) struct Running {
     name: String,
     engine: Engine,
     keeper: Child,
-    _mounts: Mounts,
+    mounts: Mounts,
+    /// Ending the engine's client ends nothing inside, so a command that was broken off may still run.
+    has_command: bool,
 }
 
 impl Container {
@@ -70,7 +77,7 @@ impl Container {
             .stderr(Stdio::piped());
         let mut keeper = run.spawn().doing(&action)?;
         tokio::time::timeout(START_TIME, readiness(&mut keeper)).await.doing(&action)?.doing(&action)?;
-        Ok(Running { name, engine, keeper, _mounts: mounts })
+        Ok(Running { name, engine, keeper, mounts, has_command: false })
     }
 
     fn options(&self, engine: &Engine) -> Vec<String> {
@@ -93,7 +100,11 @@ impl Container {
     }
 
     /// The host's command line. A secret travels in the engine's environment, where no `ps` shows it.
-    async fn exec_line(&self, running: &Running, script: &str, pid_file: &str) -> Result<String, ExecError> {
+    async fn exec_line(
+        &self,
+        running: &Running,
+        [shell, script, pid_file]: [&str; 3],
+    ) -> Result<String, ExecError> {
         let fixed = NON_INTERACTIVE.iter().map(|(name, value)| format!("--env={name}={value}"));
         let own = self.host.settings.sandbox_env.iter().map(|(name, value)| {
             match odek_settings::is_secret_name(name) {
@@ -109,8 +120,6 @@ impl Container {
         });
         let lent = loan.keys().chain(numbered).map(|name| format!("--env={name}"));
         let options: Vec<_> = fixed.chain(own).chain(lent).collect();
-        // Standard error joins the output in there, since the engine would not keep their order.
-        let shell = r#"echo $$ >"$1"; exec "$(command -v bash || echo sh)" -c "$0" 2>&1"#;
         let words =
             ["exec", &running.engine.name, "exec"].into_iter().chain(options.iter().map(String::as_str));
         shlex::try_join(words.chain([&running.name, "sh", "-c", shell, script, pid_file]))
@@ -150,6 +159,12 @@ impl Running {
         Ok(command)
     }
 
+    async fn end_command(&mut self) {
+        if std::mem::take(&mut self.has_command) {
+            self.engine.errand(&["exec", &self.name, "sh", "-c", END_JOB, COMMAND_FILE]).await;
+        }
+    }
+
     async fn end_strays(&self) -> bool {
         self.engine.errand(&["exec", &self.name, "sh", "-c", END_STRAYS]).await.is_some()
     }
@@ -177,14 +192,19 @@ impl Executor for Container {
     async fn run(&self, command: Command) -> Result<Finished, ExecError> {
         let mut slot = self.host.parts.container.lock().await;
         let running = self.running(&mut slot).await?;
-        let script = self.exec_line(slot.insert(running), &command.script, "/dev/null").await?;
+        let script =
+            self.exec_line(slot.insert(running), [RUN_COMMAND, &command.script, COMMAND_FILE]).await?;
+        slot.iter_mut().for_each(|running| running.has_command = true);
         let mut finished = self.host.run(Command { script, ..command }).await?;
-        // Ending the engine's client ends nothing inside.
-        if let Some(running) = slot.take_if(|_| matches!(finished.ending, Ending::TimedOut(_))) {
+        let is_cut = matches!(finished.ending, Ending::TimedOut(_));
+        if let Some(running) = slot.take_if(|_| is_cut && !self.has_jobs()) {
             running.stop().await;
             finished.notes.push(
                 "the container was replaced: its processes and all outside the workspace are gone".into(),
             );
+        } else if let Some(running) = slot.as_mut() {
+            running.has_command = is_cut;
+            running.end_command().await;
         }
         Ok(finished)
     }
@@ -194,7 +214,7 @@ impl Executor for Container {
         let (running, pid_file) =
             (self.running(&mut slot).await?, format!("/dev/shm/odek-{:x}", fastrand::u64(..)));
         let running = slot.insert(running);
-        let process = self.host.start(&self.exec_line(running, script, &pid_file).await?).await?;
+        let process = self.host.start(&self.exec_line(running, [RUN_JOB, script, &pid_file]).await?).await?;
         Ok(Process { stopper: Some(running.shell(&[END_JOB, &pid_file])?), ..process })
     }
 
@@ -205,11 +225,13 @@ impl Executor for Container {
     /// With nothing running in it, nothing has to watch the protected files, which the user may now edit.
     async fn rest(&self) {
         let mut slot = self.host.parts.container.lock().await;
-        if self.has_jobs() {
-            return;
+        if let Some(running) = slot.as_mut().filter(|_| self.has_jobs()) {
+            return running.end_command().await;
         }
+        // A placeholder must not lie about in the workspace between turns.
         if let Some(running) = slot.take() {
-            if running.end_strays().await { *slot = Some(running) } else { running.stop().await }
+            let stays = running.mounts.placeholders.is_empty() && running.end_strays().await;
+            if stays { *slot = Some(running) } else { running.stop().await }
         }
         self.host.close().await;
     }

@@ -17,7 +17,7 @@ const PLACEHOLDER_MODE: u32 = 0o400;
 pub(super) struct Mounts {
     pub options: Vec<String>,
     /// The empty files in the workspace that attachments are mounted on.
-    placeholders: Vec<PathBuf>,
+    pub placeholders: Vec<PathBuf>,
 }
 
 impl Drop for Mounts {

@@ -101,7 +101,7 @@ impl<'a> Supervisor<'a> {
                         self.busy = false;
                     }
                 }
-                Wake::Output | Wake::Deadline => self.check_files(),
+                Wake::Output | Wake::Deadline => self.check_files_unasked(),
             }
         }
     }
@@ -142,6 +142,15 @@ impl<'a> Supervisor<'a> {
             if !self.notes.contains(&note) {
                 self.notes.push(note);
             }
+        }
+    }
+
+    /// The change may be the user's, who is not watching any command.
+    fn check_files_unasked(&mut self) {
+        let known = self.notes.len();
+        self.check_files();
+        if self.notes.len() > known {
+            let _ = std::fs::write(self.boundary.session.join(crate::UNDONE_FILE), self.notes.join("\n"));
         }
     }
 

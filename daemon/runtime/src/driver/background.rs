@@ -30,12 +30,18 @@ impl Driver {
     /// Ends what the run has left running, but for the jobs of a session that lasts.
     pub(super) async fn leave_berth(&mut self, has_succeeded: bool) -> Result<(), StoreError> {
         let id = self.journal.session().header.id.clone();
+        let before = self.toolbox.jobs().0.running();
         let running = self.berths.leave(&id, has_succeeded).await;
         let is_over = self.berths.get(&id).is_none();
         let news = self.toolbox.jobs().0.take_news(is_over).into_iter().map(|(news, _)| Record::Job(news));
-        let notice = (running > 0).then(|| {
-            Record::Notice(format!("background jobs still running: {running}; `odek jobs` lists them"))
-        });
+        let notice = match (running, before) {
+            (1.., _) => Some(format!("background jobs still running: {running}; `odek jobs` lists them")),
+            (_, 1..) if is_over => {
+                Some(format!("background jobs stopped with the run: {before}; --session keeps them"))
+            }
+            _ => None,
+        };
+        let notice = notice.map(Record::Notice);
         let records: Vec<_> = news.chain(notice).collect();
         if records.is_empty() { Ok(()) } else { self.journal.append(records) }
     }

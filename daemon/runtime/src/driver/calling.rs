@@ -25,6 +25,9 @@ impl Driver {
             }
         }
         self.journal.append(records)?;
+        if admitted.iter().any(|call| call.leave.protected) {
+            self.berths.stop_jobs_around(&self.journal.session().header.workspace).await;
+        }
         // Once this is on disk, no crash can lead to the effect being repeated.
         if admitted.iter().any(|call| !call.read_only) {
             self.journal.open.sync().await?;

@@ -2,6 +2,7 @@
 //! with the key, names the newest, so that a log which was cut short does not pass for a whole one.
 
 mod expiry;
+mod verify;
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::Sha256;
 
+pub use self::verify::Verified;
 use crate::StoreError;
 use crate::error::Doing;
 
@@ -49,15 +51,6 @@ struct Chain {
     file: File,
     path: PathBuf,
     len: u64,
-}
-
-#[derive(Default)]
-pub struct Verified {
-    pub records: u64,
-    /// The newest record's signature, for keeping somewhere else.
-    pub head: String,
-    /// The first record that is wrong or missing, and what is wrong.
-    pub fault: Option<(u64, String)>,
 }
 
 impl Anchor {
@@ -209,45 +202,5 @@ impl Audit {
             }
         }
         Ok(())
-    }
-
-    /// `noted` is a head from an earlier check, which the log must still hold. It blocks.
-    pub fn verify(&self, noted: Option<&str>) -> Result<Verified, StoreError> {
-        let live = self.chain().as_ref().map(|chain| chain.head.clone());
-        let head = live
-            .map_or_else(|| stored::read(&self.anchor, VERSION), |head| Ok(Some(head)))
-            .doing("read", &self.anchor)?;
-        let (mut reached, mut fault, mut has_noted) = (Anchor::default(), None, noted.is_none());
-        // How many records are missing from the start, and how many the log says have expired.
-        let (mut missing, mut expired) = (None, 0);
-        self.each_line(|line| { let record = head.as_ref().ok_or("cannot be checked: the anchor and its key are gone");
-            let record =
-                record.and_then(|head| head.genuine(line).ok_or("was edited, or its key was replaced"));
-            if let Ok(record) = &record {
-                if missing.is_none() {
-                    reached.advance_to(&json!({"seq": record["seq"].as_u64().map(|seq| seq.saturating_sub(1)), "hmac": record["prev"]}));
-                    missing = Some(reached.seq);
-                }
-                expired = expired.max(record["through"].as_u64().filter(|_| record["event"] == EXPIRED).unwrap_or(0));
-            }
-            missing.get_or_insert(0);
-            match record { _ if fault.is_some() => {}
-                Ok(record) if record["seq"] == reached.seq + 1 && record["prev"] == reached.hmac => {
-                    reached.advance_to(&record);
-                    has_noted |= noted == Some(&reached.hmac);
-                }
-                Ok(_) => fault = Some("was removed or moved"),
-                Err(what) => fault = Some(what),
-            }
-        })?;
-        if missing > Some(expired) {
-            (reached, fault) = (Anchor { seq: expired, ..Anchor::default() }, Some("was removed or moved"));
-        }
-        let is_short = head.is_some_and(|head| head.seq > reached.seq);
-        let fault = fault
-            .or(is_short.then_some("and all after it were cut off"))
-            .or((!has_noted).then_some("or an earlier one is gone: none has the given head"));
-        let fault = fault.map(|what| (reached.seq + 1, format!("record {} {what}", reached.seq + 1)));
-        Ok(Verified { records: reached.seq, head: reached.hmac, fault })
     }
 }
