@@ -1,4 +1,4 @@
-//! The thread that owns the loaded model and serves requests one at a time.
+//! The thread that owns the loaded models and serves requests one at a time.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::thread;
 use rayon::ThreadPool;
 use tokio::runtime::Handle;
 
+use crate::audio;
 use crate::chat::Chat;
 use crate::decode::{self, Sampler};
 use crate::error::{Error, Result};
@@ -17,16 +18,31 @@ use crate::gguf::{Gguf, Identity};
 use crate::model::{LOADING, Model};
 use crate::request::{Request, ToolChoice};
 use crate::vocab::Vocab;
+use crate::whisper::{Recording, Whisper};
 
 pub struct Job {
-    pub request: Request,
+    pub task: Task,
     pub client: Client,
+}
+
+pub enum Task {
+    Reply(Request),
+    Transcribe(Recording),
+}
+
+impl Task {
+    pub fn model(&self) -> &str {
+        match self {
+            Self::Reply(request) => &request.model,
+            Self::Transcribe(recording) => &recording.model,
+        }
+    }
 }
 
 /// Must be called inside the runtime, which downloads then use.
 pub fn start(cache: PathBuf, threads: ThreadPool) -> mpsc::Sender<Job> {
     let (jobs, queue) = mpsc::channel();
-    let mut engine = Engine { cache, runtime: Handle::current(), loaded: None };
+    let mut engine = Engine { cache, runtime: Handle::current(), loaded: None, whisper: None };
     thread::spawn(move || {
         // On one of the pool's own threads, sharing out work needs no hand-over.
         threads.install(move || queue.iter().for_each(|job| engine.serve(&job)));
@@ -38,21 +54,43 @@ struct Engine {
     cache: PathBuf,
     runtime: Handle,
     loaded: Option<Loaded>,
+    /// Kept beside the chat model, since a voice note is followed by a reply.
+    whisper: Option<Whisper>,
 }
 
 impl Engine {
     fn serve(&mut self, job: &Job) {
         // Model files are outside input, and the libraries that read them can panic.
         let result = catch_unwind(AssertUnwindSafe(|| self.answer(job)))
-            .unwrap_or_else(|_| Err(Error::damaged(&job.request.model, "reading it failed unexpectedly")));
+            .unwrap_or_else(|_| Err(Error::damaged(job.task.model(), "reading it failed unexpectedly")));
         if let Err(error) = result {
             eprintln!("odek-local: {error}");
             job.client.fail(&error);
         }
     }
 
-    fn answer(&mut self, Job { request, client }: &Job) -> Result<()> {
+    fn answer(&mut self, Job { task, client }: &Job) -> Result<()> {
         client.still_there()?;
+        let outcome = match task {
+            Task::Reply(request) => self.reply(request, client)?,
+            Task::Transcribe(recording) => self.transcribe(recording, client)?,
+        };
+        client.finish(&outcome)
+    }
+
+    fn transcribe(&mut self, recording: &Recording, client: &Client) -> Result<Outcome> {
+        // A file that cannot be read is refused before any download.
+        let samples = audio::decode(&recording.audio)?;
+        let folder = self.runtime.block_on(fetch::locate_whisper(&recording.model, &self.cache, client))?;
+        let whisper = match self.whisper.take().filter(|whisper| whisper.folder == folder) {
+            Some(whisper) => whisper,
+            None => Whisper::load(folder, client)?,
+        };
+        client.text(&self.whisper.insert(whisper).transcribe(&samples, &recording.language, client)?)?;
+        Ok(Outcome { complete: true, ..Outcome::default() })
+    }
+
+    fn reply(&mut self, request: &Request, client: &Client) -> Result<Outcome> {
         let path = self.runtime.block_on(fetch::locate(&request.model, &self.cache, client))?;
         // Another model is dropped before this one loads, and a panic drops this one.
         let mut loaded = match self.loaded.take().filter(|loaded| loaded.file.is_at(&path)) {
@@ -61,7 +99,7 @@ impl Engine {
         };
         let outcome = loaded.reply(request, client);
         self.loaded = Some(loaded);
-        client.finish(&outcome?)
+        outcome
     }
 }
 

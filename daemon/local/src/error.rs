@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::audio::AudioError;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,16 @@ pub enum Error {
     Network { what: String, hub: String, cause: String },
     #[error("{0} does not match the hub's checksum and was deleted; run again to download it anew")]
     Checksum(String),
+    #[error(
+        "{0:?} is neither a Whisper size such as base, a Hugging Face repository (owner/name) nor a folder's path; correct `transcription.model`"
+    )]
+    SpeechModelName(String),
+    #[error(
+        "the model knows no language {0:?}; set `transcription.language` to a code such as en, or remove it"
+    )]
+    Language(String),
+    #[error(transparent)]
+    Audio(#[from] AudioError),
     #[error("cannot use this model: {0}")]
     Unsupported(String),
     #[error("{file} is damaged or is not a model file: {cause}; delete it and download it again")]
@@ -62,9 +74,10 @@ impl Error {
     pub fn code(&self) -> &'static str {
         use io::ErrorKind::{NotFound, QuotaExceeded, StorageFull};
         match self {
-            Self::Request(_) => "invalid_request",
+            Self::Request(_) | Self::Language(_) => "invalid_request",
+            Self::Audio(_) => "invalid_audio",
             Self::TooLong { .. } => "context_length_exceeded",
-            Self::ModelName(_) | Self::NotFound { .. } => "model_not_found",
+            Self::ModelName(_) | Self::SpeechModelName(_) | Self::NotFound { .. } => "model_not_found",
             Self::Gated { .. } => "model_gated",
             Self::Network { .. } => "download_failed",
             Self::Checksum(_) | Self::Damaged { .. } => "model_damaged",

@@ -13,6 +13,7 @@ use crate::request::Call;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How a reply ended. Its text has been streamed already.
+#[derive(Default)]
 pub struct Outcome {
     pub calls: Vec<Call>,
     /// False when the reply was cut short by a limit.

@@ -1,10 +1,12 @@
-//! The worker that runs a language model on this machine.
+//! The worker that runs language and speech models on this machine.
 //!
 //! The daemon starts it on demand and speaks Chat Completions to it over a Unix socket.
 //! `server` queues requests for the `engine` thread, which finds the model (`fetch`), loads it
 //! (`model`, `vocab`), writes the prompt in the model's format (`chat`) and generates the
-//! reply (`decode`). The worker never runs a tool and keeps nothing on disk but models.
+//! reply (`decode`). A recording takes the same queue, to `audio` and then `whisper`.
+//! The worker never runs a tool and keeps nothing on disk but models.
 
+mod audio;
 mod chat;
 mod decode;
 mod engine;
@@ -16,6 +18,7 @@ mod model;
 mod request;
 mod server;
 mod vocab;
+mod whisper;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,7 +26,7 @@ use std::time::Duration;
 
 use clap::Parser;
 
-/// Runs a language model for odekd, which starts this program when it needs it.
+/// Runs language and speech models for odekd, which starts this program when it needs it.
 #[derive(Parser)]
 #[command(name = "odek-local", version)]
 struct Options {

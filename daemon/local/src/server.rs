@@ -12,7 +12,7 @@ use std::{fs, process, thread};
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::sse::{KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -21,13 +21,16 @@ use futures_util::{StreamExt, stream};
 use nix::sys::stat::{Mode, umask};
 use tokio::sync::watch;
 
-use crate::engine::{self, Job};
+use crate::engine::{self, Job, Task};
 use crate::error::{Error, Result};
 use crate::events::{self, Client};
 use crate::model;
 use crate::request::Request;
+use crate::whisper::Recording;
 
-const ROUTE: &str = "/v1/chat/completions";
+const CHAT: &str = "/v1/chat/completions";
+/// Takes the audio as its body and `model` and `language` in its query, and answers as `CHAT` does.
+const SPEECH: &str = "/v1/speech";
 const MAX_BODY_BYTES: usize = 32 << 20;
 /// Tells a client that is queued, or waiting for a long tool call, that the worker lives.
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
@@ -94,7 +97,8 @@ async fn run(
     let (in_flight, activity) = watch::channel(0);
     let shared = Shared { jobs, in_flight };
     let router = Router::new()
-        .route(ROUTE, post(complete).fallback(unknown_route))
+        .route(CHAT, post(complete).fallback(unknown_route))
+        .route(SPEECH, post(transcribe).fallback(unknown_route))
         .fallback(unknown_route)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(Arc::new(shared));
@@ -114,15 +118,25 @@ async fn until_idle(mut in_flight: watch::Receiver<usize>, idle: Duration) {
     }
 }
 
-async fn complete(State(shared): State<Arc<Shared>>, body: Result<Bytes, BytesRejection>) -> Response {
+type Body = Result<Bytes, BytesRejection>;
+
+async fn complete(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+    enqueue(shared, body, |json| Request::parse(&json).map(Task::Reply))
+}
+
+async fn transcribe(State(shared): State<Arc<Shared>>, uri: Uri, body: Body) -> Response {
+    enqueue(shared, body, |audio| Recording::parse(uri.query().unwrap_or(""), audio).map(Task::Transcribe))
+}
+
+fn enqueue(shared: Arc<Shared>, body: Body, parse: impl FnOnce(Bytes) -> Result<Task>) -> Response {
     let in_flight = InFlight::begin(shared);
-    let request = match body.map(|body| Request::parse(&body)) {
-        Ok(Ok(request)) => request,
+    let task = match body.map(parse) {
+        Ok(Ok(task)) => task,
         Ok(Err(error)) => return refuse(StatusCode::BAD_REQUEST, &error),
         Err(unread) => return refuse(unread.status(), &Error::Request(unread.body_text())),
     };
-    let (client, mut events) = Client::new(&request.model);
-    if in_flight.0.jobs.send(Job { request, client }).is_err() {
+    let (client, mut events) = Client::new(task.model());
+    if in_flight.0.jobs.send(Job { task, client }).is_err() {
         let error = Error::Inference("its thread has ended".into());
         return refuse(StatusCode::INTERNAL_SERVER_ERROR, &error);
     }
@@ -137,7 +151,7 @@ async fn complete(State(shared): State<Arc<Shared>>, body: Result<Bytes, BytesRe
 }
 
 async fn unknown_route() -> Response {
-    refuse(StatusCode::NOT_FOUND, &Error::Request(format!("only POST {ROUTE} is served")))
+    refuse(StatusCode::NOT_FOUND, &Error::Request(format!("only POST {CHAT} and {SPEECH} are served")))
 }
 
 fn refuse(status: StatusCode, error: &Error) -> Response {

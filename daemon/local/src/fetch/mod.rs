@@ -1,13 +1,14 @@
-//! Finds a model's GGUF file, downloading and quantising it the first time.
+//! Finds a model, downloading it the first time. A chat model is quantised to a GGUF file.
 //!
-//! The cache holds one finished file per model. All else lives in a `.partial` folder beside it
-//! until that file has been renamed into place.
+//! The cache holds one finished file or folder per model. All else lives in a `.partial` folder
+//! beside it until it has been renamed into place.
 
 mod checkpoint;
 mod config;
 mod download;
 mod hub;
 mod quantise;
+mod speech;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
@@ -19,11 +20,14 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::events::Client;
+pub use checkpoint::Checkpoint;
 use config::Description;
+pub use config::parse;
 use download::Downloads;
 use hub::{Hub, Remote};
+pub use speech::locate_whisper;
 
-const WEIGHTS: &str = "model.safetensors";
+pub const WEIGHTS: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";
 const MAX_DESCRIPTION_BYTES: u64 = 64 << 20;
 
@@ -32,12 +36,27 @@ pub async fn locate(model: &str, cache: &Path, client: &Client) -> Result<PathBu
         return Ok(model.into());
     }
     let name = Name::parse(model)?;
-    let (file, scratch) = (cache.join(name.stem() + ".gguf"), cache.join(name.stem() + ".partial"));
+    cached(&name, ".gguf", cache, client, async |source| source.gguf(&name).await).await
+}
+
+/// The model's place in the cache. If that is empty, `make` fills it by way of the scratch folder.
+async fn cached(
+    name: &Name<'_>,
+    ending: &str,
+    cache: &Path,
+    client: &Client,
+    make: impl AsyncFnOnce(&Source) -> Result<PathBuf>,
+) -> Result<PathBuf> {
+    let (file, scratch) = (cache.join(name.stem() + ending), cache.join(name.stem() + ".partial"));
     if !file.exists() {
         fs::create_dir_all(cache).map_err(Error::file("create", cache))?;
         let _lock = lock(cache, client).await?;
         if !file.exists() {
-            let made = make(&name, &scratch, client).await.inspect_err(|error| discard(&scratch, error))?;
+            let made = async {
+                let hub = Hub::new(name.repository)?;
+                make(&Source::open(&hub, name, &scratch, client).await?).await
+            };
+            let made = made.await.inspect_err(|error| discard(&scratch, error))?;
             let place = || {
                 File::open(&made)?.sync_all()?;
                 fs::rename(&made, &file)?;
@@ -100,29 +119,31 @@ impl<'a> Name<'a> {
     }
 }
 
-/// Leaves a finished GGUF file in `scratch` and returns its path.
-async fn make(name: &Name<'_>, scratch: &Path, client: &Client) -> Result<PathBuf> {
-    let hub = Hub::new(name.repository)?;
-    client.progress(&format!("Looking up {}", name.repository), 0, 1)?;
-    let files = client.unless_gone(hub.list()).await??;
-    fs::create_dir_all(scratch).map_err(Error::file("create", scratch))?;
-    let source = Source { files, downloads: Downloads { hub: &hub, scratch, client } };
-    let made = scratch.join("model.gguf");
-    let _ = fs::remove_file(&made);
-    if name.variant.is_none() && source.find(WEIGHTS).or(source.find(SHARD_INDEX)).is_some() {
-        source.convert(&made).await?;
-    } else {
-        source.downloads.save_as(source.choose_gguf(name)?, &made).await?;
-    }
-    Ok(made)
-}
-
 struct Source<'a> {
     files: Vec<Remote>,
     downloads: Downloads<'a>,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    async fn open(hub: &'a Hub, name: &Name<'_>, scratch: &'a Path, client: &'a Client) -> Result<Self> {
+        client.progress(&format!("Looking up {}", name.repository), 0, 1)?;
+        let files = client.unless_gone(hub.list()).await??;
+        fs::create_dir_all(scratch).map_err(Error::file("create", scratch))?;
+        Ok(Self { files, downloads: Downloads { hub, scratch, client } })
+    }
+
+    /// Leaves a finished GGUF file in the scratch folder and returns its path.
+    async fn gguf(&self, name: &Name<'_>) -> Result<PathBuf> {
+        let made = self.downloads.scratch.join("model.gguf");
+        let _ = fs::remove_file(&made);
+        if name.variant.is_none() && self.find(WEIGHTS).or(self.find(SHARD_INDEX)).is_some() {
+            self.convert(&made).await?;
+        } else {
+            self.downloads.save_as(self.choose_gguf(name)?, &made).await?;
+        }
+        Ok(made)
+    }
+
     fn find(&self, name: &str) -> Option<&Remote> {
         self.files.iter().find(|file| file.path == name)
     }
