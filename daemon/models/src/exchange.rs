@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use odek_core::Content;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
@@ -12,7 +13,7 @@ use crate::error::{Fault, root_cause};
 use crate::refusal::Refusal;
 use crate::settings::Patience;
 use crate::sse;
-use crate::wire::{Decoder, Request};
+use crate::wire::{Decoder, Format, Request};
 
 const FETCH_TIME: Duration = Duration::from_secs(30);
 const MESSAGE_BYTES: usize = 400;
@@ -41,13 +42,27 @@ pub(crate) async fn exchange(
 
 /// A request that is no model call.
 pub(crate) async fn fetch(request: RequestBuilder) -> Result<Value, Fault> {
-    let deadline = Instant::now() + FETCH_TIME;
-    read_json(
-        send(request.header(ACCEPT, "application/json"), deadline, FETCH_TIME).await?,
-        deadline,
-        FETCH_TIME,
-    )
-    .await
+    fetch_within(request, FETCH_TIME).await
+}
+
+pub(crate) async fn fetch_within(request: RequestBuilder, wait: Duration) -> Result<Value, Fault> {
+    let deadline = Instant::now() + wait;
+    read_json(send(request.header(ACCEPT, "application/json"), deadline, wait).await?, deadline, wait).await
+}
+
+/// The text that odek's own worker streams, which may take as long as it shows signs of life.
+pub(crate) async fn worker_text(request: RequestBuilder, wait: Duration) -> Result<String, Fault> {
+    let deadline = Instant::now() + wait;
+    let response = send(request, deadline, wait).await?;
+    if !response.status().is_success() {
+        return Err(Fault::refused(&read_json(response, deadline, wait).await?));
+    }
+    let mut reply = Assembly::new(&|_| {});
+    read_stream(response, wait, true, Stream::new(Format::Openai.wire().decoder(), &mut reply)).await?;
+    match reply.blocks.pop().map(|block| block.content) {
+        Some(Content::Text(text)) => Ok(text),
+        _ => Ok(String::new()),
+    }
 }
 
 async fn send(request: RequestBuilder, deadline: Instant, wait: Duration) -> Result<Response, Fault> {

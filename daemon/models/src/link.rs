@@ -151,7 +151,7 @@ impl Link {
         self.known_window()
     }
 
-    async fn client(&self) -> Result<Client, Fault> {
+    pub async fn client(&self) -> Result<Client, Fault> {
         match &self.transport {
             Transport::Http(client) => Ok(client.clone()),
             Transport::Local(worker, environment) => worker.client(environment).await,
@@ -159,7 +159,7 @@ impl Link {
     }
 
     /// Adds the key, and the headers that the format needs with any request.
-    fn signed(&self, request: RequestBuilder, key: Option<&Key>) -> RequestBuilder {
+    pub fn signed(&self, request: RequestBuilder, key: Option<&Key>) -> RequestBuilder {
         let headers = key.into_iter().flat_map(|key| &key.headers);
         let request = headers.fold(request, |request, (name, value)| request.header(*name, value));
         self.target.format.wire().authorize(request, key)

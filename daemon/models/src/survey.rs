@@ -10,7 +10,7 @@ use crate::vendors::{self, VENDORS};
 use crate::{Listed, Models, Setting, SetupError, Verdict, catalog, verify};
 
 /// Stands for a model where only the provider matters.
-const ANY_MODEL: &str = "-";
+pub(crate) const ANY_MODEL: &str = "-";
 
 pub struct Catalog {
     pub provider: String,

@@ -15,6 +15,8 @@ pub(crate) struct Vendor {
     /// Empty if the provider takes no key.
     pub key_variables: &'static [&'static str],
     pub default_model: &'static str,
+    /// What transcribes speech by default. Empty if none is known.
+    pub speech_model: &'static str,
     pub reasoning: ReasoningEcho,
     pub thinking: ThinkingSwitch,
     pub quirks: &'static [Quirk],
@@ -80,6 +82,7 @@ pub(crate) const GENERIC: Vendor = Vendor {
     url_variable: "",
     key_variables: &[],
     default_model: "",
+    speech_model: "",
     reasoning: ReasoningEcho::AsReceived,
     thinking: ThinkingSwitch::Effort,
     quirks: &[],
@@ -105,6 +108,7 @@ pub(crate) const VENDORS: &[Vendor] = &[
         url_variable: "OPENAI_BASE_URL",
         key_variables: &["OPENAI_API_KEY"],
         default_model: "gpt-5.6-terra",
+        speech_model: "gpt-transcribe",
         quirks: &[Quirk::ReasonersNeedResponses],
         ..GENERIC
     },
@@ -173,6 +177,7 @@ pub(crate) const VENDORS: &[Vendor] = &[
         base_url: "https://api.groq.com/openai/v1",
         key_variables: &["GROQ_API_KEY"],
         default_model: "openai/gpt-oss-120b",
+        speech_model: "whisper-large-v3-turbo",
         reasoning: ReasoningEcho::Never,
         ..GENERIC
     },
@@ -195,6 +200,7 @@ pub(crate) const VENDORS: &[Vendor] = &[
         base_url: "https://api.mistral.ai/v1",
         key_variables: &["MISTRAL_API_KEY"],
         default_model: "mistral-medium-latest",
+        speech_model: "voxtral-mini-latest",
         reasoning: ReasoningEcho::Never,
         quirks: &[Quirk::NoUserAfterTool],
         ..GENERIC
@@ -260,6 +266,7 @@ pub(crate) const VENDORS: &[Vendor] = &[
         id: LOCAL,
         base_url: "http://odek-local/v1",
         default_model: "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        speech_model: "base",
         ..GENERIC
     },
 ];
