@@ -8,6 +8,7 @@ use chrono::TimeDelta;
 use clap::{Args, Subcommand};
 use odek_proto::{Home, seconds};
 use odek_schedule::watchdog;
+use odek_settings::Environment;
 
 use crate::DaemonError;
 use crate::instance::Instance;
@@ -71,9 +72,12 @@ impl Watchdog {
             .ok()
             .filter(|url| !url.is_empty())
             .or(filed.get(WEBHOOK_VARIABLE).map(str::to_owned));
+        let to_chat =
+            async |text: &str| odek_chat::alert_owner(home.path(), Environment::of_process(), text).await;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let alert =
-            runtime.block_on(watchdog::alert(home, &found, webhook.as_deref(), quiet)).map_err(failed)?;
+        let alert = runtime
+            .block_on(watchdog::alert(home, &found, webhook.as_deref(), to_chat, quiet))
+            .map_err(failed)?;
         alert.iter().for_each(|text| println!("{text}"));
         Ok(ExitCode::SUCCESS)
     }

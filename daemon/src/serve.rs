@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, stream};
+use odek_chat::Gateway;
 use odek_proto::{Home, READY, VERSION};
 use odek_service::Service;
 use sd_notify::NotifyState;
@@ -23,8 +24,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Says whether the daemon is to come back.
 pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Result<bool, DaemonError> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let service = Arc::new(Service::open(home.clone())?);
-    let routes = rpc::routes(&service)?;
+    let service = Arc::new(Service::open(home.clone(), odek_chat::check_settings)?);
+    let gateway = Gateway::start(Arc::clone(&service));
+    let routes = rpc::routes(&service, &gateway)?;
     let closing = CancellationToken::new();
     let connections = own_connections(instance.listen(&home)?);
     let server = Server::builder()
@@ -34,7 +36,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     tokio::spawn(Arc::clone(service.scheduler()).serve());
     tokio::spawn(Arc::clone(&service).resume_owned());
     tokio::spawn(Arc::clone(&service).sweep_regularly());
-    tokio::spawn(reload_on(signal(SignalKind::hangup())?, Arc::clone(&service)));
+    tokio::spawn(reload_on(signal(SignalKind::hangup())?, Arc::clone(&service), Arc::clone(&gateway)));
     supervisor::tell(NotifyState::Ready);
     tokio::spawn(supervisor::ping());
     if report {
@@ -52,6 +54,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     tracing::info!("stopping");
     supervisor::tell(NotifyState::Stopping);
     let stopped = service.stop().await;
+    gateway.stop().await;
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
     match stopped {
@@ -63,9 +66,10 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     }
 }
 
-/// Runs read their settings anyway, so only the jobs have anything to reload.
-async fn reload_on(mut hangup: Signal, service: Arc<Service>) {
+/// Runs read their settings anyway, so only the jobs and bots have anything to reload.
+async fn reload_on(mut hangup: Signal, service: Arc<Service>, gateway: Arc<Gateway>) {
     while hangup.recv().await.is_some() {
+        gateway.refresh();
         service.scheduler().look_again();
     }
 }

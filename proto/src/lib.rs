@@ -1,9 +1,11 @@
 //! The odek.v1 gRPC services and where their socket is.
 
 mod duration;
+mod exact;
 mod home;
 
 pub use duration::seconds;
+pub use exact::exact;
 pub use home::{Home, SocketPath, is_own};
 
 #[allow(clippy::large_enum_variant, reason = "generated code")]

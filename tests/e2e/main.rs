@@ -34,5 +34,6 @@ mod sessions;
 mod settings;
 mod shell;
 mod switching;
+mod telegram;
 mod toolchains;
 mod upkeep;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::termios::{FlushArg, tcflush};
+use nix::sys::termios::{FlushArg, LocalFlags, SetArg, tcflush, tcgetattr, tcsetattr};
 use nix::unistd::{getpgrp, read, tcgetpgrp};
 use odek_proto::v1::Question;
 use odek_proto::v1::answer_request::Choice;
@@ -58,4 +58,18 @@ pub(super) async fn choose(question: &Question) -> (Choice, u64) {
 
 pub(super) async fn agrees(prompt: &str) -> bool {
     matches!(ask(&format!("{prompt} [y/N] ")).await.as_deref(), Some("y" | "yes"))
+}
+
+/// A line that a terminal does not show. It may also be piped in.
+pub(super) fn secret(prompt: &str) -> Option<String> {
+    let terminal = tcgetattr(io::stdin()).ok();
+    if let Some(mut quiet) = terminal.clone() {
+        quiet.local_flags.remove(LocalFlags::ECHO);
+        quiet.local_flags.insert(LocalFlags::ECHONL);
+        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &quiet);
+        render::prompt(prompt);
+    }
+    let line = io::stdin().lines().next();
+    terminal.iter().for_each(|before| _ = tcsetattr(io::stdin(), SetArg::TCSANOW, before));
+    line?.ok().filter(|line| !line.trim().is_empty())
 }

@@ -19,6 +19,7 @@ mod schedule;
 mod service;
 mod session;
 mod status;
+mod telegram;
 mod upkeep;
 mod usage;
 
@@ -62,6 +63,8 @@ enum Command {
     Jobs(jobs::Jobs),
     /// Run tasks at set times
     Schedule(schedule::Schedule),
+    /// Start the Telegram bot and follow its log, or pair a user with it
+    Telegram(telegram::Telegram),
     /// Make, check and back up agents with their own persona, jobs and data
     Profile(profile::Profile),
     /// Show, switch or check the model
@@ -111,6 +114,7 @@ impl Cli {
             Command::Resume(command) => return command.execute().await,
             Command::Attach(command) => return command.execute().await,
             Command::Schedule(command) => return command.execute().await,
+            Command::Telegram(command) => return command.execute().await,
             Command::Profile(command) => return command.execute().await,
             Command::Service(command) => return command.execute().await,
             Command::Restore(command) => return command.execute().await,

@@ -76,6 +76,9 @@ struct Launch {
     /// Print the session's id and leave the run to the daemon; `odek attach` follows it
     #[arg(long)]
     detach: bool,
+    /// Send the answer to your Telegram chat too
+    #[arg(long)]
+    deliver: bool,
     /// Append the run's events to this file, one JSON object a line
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     events_jsonl: Option<String>,
@@ -168,6 +171,7 @@ impl Launch {
         let mut request = StartRequest {
             caller: Some(caller()?),
             detach: self.detach,
+            deliver: self.deliver,
             events_jsonl: self.events_jsonl.clone().unwrap_or_default(),
             events_include_args: self.events_include_args,
             interactive: keyboard::is_present(),

@@ -82,7 +82,7 @@ struct Add {
     /// Its own time zone, which stays when you travel
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
-    /// log, stdout or webhook:URL [default: log]
+    /// telegram, telegram:CHAT, log, stdout or webhook:URL [default: the paired chat, or else log]
     #[arg(long, value_name = "WHERE")]
     deliver: Option<String>,
     /// The folder that it works in [default: ~/odek/PROFILE]

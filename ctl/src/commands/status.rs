@@ -10,6 +10,7 @@ use serde_json::json;
 use super::approvals::approvals;
 use super::schedule::schedules;
 use super::service::LINGER_FIX;
+use super::telegram::bots;
 use crate::connection::{Connection, caller, home};
 use crate::render::{self, Report};
 use crate::{CtlError, systemd};
@@ -26,8 +27,10 @@ pub(super) async fn status(report: Report) -> Result<ExitCode, CtlError> {
     let list = daemon.call(async |to| schedules(to).list(Empty {}).await).await?;
     let waiting = daemon.call(async |to| approvals(to).list(Empty {}).await).await?.questions.len();
     let state = daemon.call(async |to| DaemonClient::new(to).status(Empty {}).await).await?;
-    let fields = json!({"running": true, "daemon": state, "questions": waiting, "schedule": list});
-    report.print(&fields, render::overview(&state, &list, waiting)).map(|()| ExitCode::SUCCESS)
+    let bots = bots(&mut daemon).await?;
+    let fields =
+        json!({"running": true, "telegram": bots, "daemon": state, "questions": waiting, "schedule": list});
+    report.print(&fields, render::overview(&state, &list, &bots, waiting)).map(|()| ExitCode::SUCCESS)
 }
 
 pub(super) async fn doctor(report: Report) -> Result<ExitCode, CtlError> {
@@ -43,7 +46,7 @@ pub(super) async fn doctor(report: Report) -> Result<ExitCode, CtlError> {
             }));
             if has_jobs && !systemd::is_installed(&home()?) && !systemd::has_system_unit() {
                 findings.push(ailment(
-                    "nothing starts the daemon after a reboot, so jobs would stop".into(),
+                    "nothing starts the daemon after a reboot, so jobs and chats would stop".into(),
                     "run `odek service install`",
                 ));
             } else if has_jobs && systemd::is_installed(&home()?) && !systemd::lingers() {
@@ -59,11 +62,17 @@ pub(super) async fn doctor(report: Report) -> Result<ExitCode, CtlError> {
     Ok(super::exit_code(findings.is_empty()))
 }
 
-/// The daemon's findings, and whether it has jobs to run.
+/// The daemon's findings, and whether it has jobs or a bot to run.
 async fn examine() -> Result<(Vec<Ailment>, bool), CtlError> {
     let (mut daemon, caller) = (Connection::open().await?, caller()?);
-    let findings =
+    let mut findings =
         daemon.call(async |to| UpkeepClient::new(to).diagnose(caller.clone()).await).await?.findings;
     let jobs = daemon.call(async |to| schedules(to).list(Empty {}).await).await?.jobs;
-    Ok((findings, jobs.iter().any(|job| job.next_run.is_some())))
+    let bots = bots(&mut daemon).await?;
+    let troubles = bots.iter().flat_map(|bot| bot.troubles.clone());
+    findings.extend(
+        troubles
+            .map(|what| Ailment { what, fix: "as it says; `odek telegram` follows the bot's log".into() }),
+    );
+    Ok((findings, !bots.is_empty() || jobs.iter().any(|job| job.next_run.is_some())))
 }

@@ -1,21 +1,13 @@
 //! Questions and grants. What a question shows is all that will run, with nothing in it hidden.
 
+use odek_proto::exact;
 use odek_proto::v1::{Grant, ProjectSettings, Question};
-use unicode_width::UnicodeWidthChar;
 
 use super::table::{local, table};
 
 /// A taller call may have scrolled out of sight.
 const SCREEN_LINES: usize = 20;
 const LINE_COLUMNS: usize = 80;
-
-/// One line, with every character that takes no room or only looks like a space spelled out.
-fn exact(text: &str) -> String {
-    let is_plain = |c: char| {
-        c == ' ' || (!c.is_whitespace() && !c.is_control() && c.width().is_some_and(|width| width > 0))
-    };
-    text.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("‹U+{:04X}›", c as u32) }).collect()
-}
 
 pub(crate) fn question(question: &Question) -> String {
     let mut out = format!("\nApproval needed ({}): {}\n", question.class, exact(&question.reason));

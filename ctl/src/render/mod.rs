@@ -9,6 +9,7 @@ mod run;
 mod schedule;
 mod session;
 mod table;
+mod telegram;
 mod terminal;
 
 use std::io::{self, Write};
@@ -25,6 +26,7 @@ pub(crate) use models::{accounts, catalogs, chain, spending, verification};
 pub(crate) use run::{Answer, RunView};
 pub(crate) use schedule::{job, job_runs, jobs, overview, profile_checks, profiles, slots};
 pub(crate) use session::{context, session_table, transcript};
+pub(crate) use telegram::bot;
 use terminal::steers;
 pub(crate) use terminal::visible;
 

@@ -1,5 +1,5 @@
 use chrono::{DateTime, TimeDelta, Utc};
-use odek_proto::v1::{DaemonStatus, Job, JobList, JobRun, Profile};
+use odek_proto::v1::{Bot, DaemonStatus, Job, JobList, JobRun, Profile};
 
 use super::count;
 use super::table::{local, table};
@@ -97,7 +97,7 @@ pub(crate) fn profile_checks(profiles: &[Profile]) -> String {
 }
 
 /// One screen, however many jobs there are.
-pub(crate) fn overview(daemon: &DaemonStatus, list: &JobList, questions: usize) -> String {
+pub(crate) fn overview(daemon: &DaemonStatus, list: &JobList, bots: &[Bot], questions: usize) -> String {
     const SHOWN: usize = 5;
     let instant = |time: &Option<String>| DateTime::parse_from_rfc3339(time.as_deref()?).ok();
     let mut upcoming: Vec<_> =
@@ -126,7 +126,8 @@ pub(crate) fn overview(daemon: &DaemonStatus, list: &JobList, questions: usize) 
     let stranded = daemon.stranded.iter().map(|id| format!("an interrupted run: `odek resume {id}`"));
     let background = (daemon.background_jobs > 0)
         .then(|| format!("{}: `odek jobs`", count(daemon.background_jobs, "background job")));
-    let sections: [(_, Vec<String>); 5] = [
+    let sections: [(_, Vec<String>); 6] = [
+        ("Telegram", bots.iter().map(super::bot).collect()),
         (
             "Running",
             list.jobs
@@ -138,7 +139,16 @@ pub(crate) fn overview(daemon: &DaemonStatus, list: &JobList, questions: usize) 
         ),
         ("Next", timed(upcoming)),
         ("Late", timed(late)),
-        ("Failing", list.faults.iter().chain(&daemon.undone).cloned().chain(failing).collect()),
+        (
+            "Failing",
+            list.faults
+                .iter()
+                .chain(&daemon.undone)
+                .chain(bots.iter().flat_map(|bot| &bot.troubles))
+                .cloned()
+                .chain(failing)
+                .collect(),
+        ),
         ("Waiting", waiting.chain(stranded).collect()),
     ];
     let (runs, jobs) = (count(daemon.active_runs, "active run"), count(list.jobs.len(), "scheduled job"));

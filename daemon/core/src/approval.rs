@@ -100,7 +100,7 @@ impl fmt::Display for Permit {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: String,
     pub call_id: String,
@@ -116,6 +116,16 @@ pub struct Question {
     pub trust: Option<Permit>,
     pub always: Option<Permit>,
     pub expires: Time,
+    /// The answers that the model offers, where it asks a question of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+}
+
+impl Question {
+    /// Short enough to type.
+    pub fn new_id(random: u32) -> String {
+        format!("{:06x}", random >> 8)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]

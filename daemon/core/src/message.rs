@@ -29,6 +29,12 @@ pub struct UserMessage {
     pub attachments: Vec<Attachment>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// Its numbers in a surface's inbox, by which the surface knows after a crash that it has been taken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<u64>,
+    /// An attachment is outside content.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tainted: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

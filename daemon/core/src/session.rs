@@ -1,6 +1,6 @@
 //! A session's state: the fold of its records.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::context::{Measure, epoch_weight};
 use crate::history::History;
@@ -9,6 +9,8 @@ use crate::{
     Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Prompt, Question, Record, Status,
     Time, ToolCall, Usage,
 };
+
+const MOST_RECEIPTS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Session {
@@ -36,6 +38,8 @@ pub struct Session {
     /// What the user has trusted it with, and each call that the user has approved.
     pub trusted: Vec<Permit>,
     pub approved: Vec<String>,
+    /// Those of its latest messages.
+    pub receipts: VecDeque<u64>,
     /// The background jobs whose end is not recorded.
     pub jobs: BTreeSet<String>,
     pub(crate) epoch_bytes: usize,
@@ -63,6 +67,7 @@ impl Session {
             fetches: BTreeMap::new(),
             trusted: Vec::new(),
             approved: Vec::new(),
+            receipts: VecDeque::new(),
             jobs: BTreeSet::new(),
             epoch_bytes: 0,
             history: History::default(),
@@ -89,6 +94,9 @@ impl Session {
             }
             Record::User(message) => {
                 (self.turns, self.addressed) = (self.turns + 1, entry.at);
+                self.is_tainted |= message.tainted;
+                self.receipts.extend(&message.receipts);
+                self.receipts.drain(..self.receipts.len().saturating_sub(MOST_RECEIPTS));
                 self.history.push_user(message);
             }
             Record::Reply(reply) => {

@@ -36,3 +36,5 @@ pub use settings::ExecSettings;
 
 /// In a session's folder: the changes to protected files that were undone between commands, one a line.
 pub const UNDONE_FILE: &str = "undone.txt";
+/// In a session's folder: the files that the user has sent.
+pub const MEDIA_FOLDER: &str = "media";

@@ -37,10 +37,19 @@ impl Clients {
         if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
-        let client = route.client()?;
+        let client = route.client(builder())?;
         clients.insert(route, client.clone());
         Ok(client)
     }
+}
+
+/// A client of one's own that reaches `url` as this environment says.
+pub fn client_with(
+    url: &Url,
+    environment: &Environment,
+    adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+) -> Result<Client, SetupError> {
+    Route::to(url, environment).client(adjust(builder()))
 }
 
 /// A redirect could carry the key to another host, so none is followed.
@@ -71,13 +80,13 @@ impl Route {
         }
     }
 
-    fn client(&self) -> Result<Client, SetupError> {
+    fn client(&self, builder: ClientBuilder) -> Result<Client, SetupError> {
         let refuse = |variable, error: &dyn std::error::Error| SetupError::Network {
             variable,
             cause: root_cause(error),
         };
         // Reading the system's certificates takes longer than a whole run on a local server.
-        let mut builder = builder().tls_built_in_root_certs(self.tls);
+        let mut builder = builder.tls_built_in_root_certs(self.tls);
         if let Some((variable, address)) = &self.proxy {
             let proxy = Proxy::all(address).map_err(|error| refuse(*variable, &error))?;
             builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&self.no_proxy)));

@@ -30,6 +30,7 @@ pub use catalog::Listed;
 pub use chain::{Answer, Chain, Setback};
 pub use credentials::{Login, LoginError, Standing};
 pub use error::{ModelError, SetupError};
+pub use http::client_with;
 pub use models::{Models, Opened, Setting};
 pub use quota::Allowance;
 pub use settings::ModelSettings;

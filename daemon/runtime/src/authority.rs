@@ -141,7 +141,7 @@ impl Authority {
             ));
         }
         Ruling::Ask(Box::new(Question {
-            id: format!("{:06x}", fastrand::u32(..1 << 24)),
+            id: Question::new_id(fastrand::u32(..)),
             call_id: call.id.clone(),
             tool: call.name.clone(),
             shown: if let Action::Command(command) = action {
@@ -156,6 +156,7 @@ impl Authority {
             reason: if strays { NEW_DESTINATION.into() } else { decision.reason },
             needs: decision.needs,
             expires: Utc::now() + patience,
+            choices: Vec::new(),
         }))
     }
 }

@@ -32,7 +32,7 @@ pub use odek_models::Progress;
 pub use odek_tools::{Database, DatabaseError, SCHEDULE};
 pub use prompt::read_inside;
 pub use registry::{Claim, RunHandle};
-pub use request::{Presence, RunRequest};
+pub use request::{MakeTool, Presence, RunRequest};
 pub use runtime::Runtime;
 pub use setup::check_settings;
 pub use toolsets::unknown_toolsets;

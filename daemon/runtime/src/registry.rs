@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use odek_core::{Choice, ToolCall};
+use odek_core::{Choice, ToolCall, UserMessage};
 use odek_store::{Store, StoreError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -16,6 +16,9 @@ type Claims = HashMap<String, Option<RunHandle>>;
 
 /// The id of the question that a run waits on, and its answer once there is one.
 pub(crate) type Answers = watch::Sender<Option<(String, Option<Choice>)>>;
+
+/// What the user has said since the last step.
+pub(crate) type Steering = watch::Sender<Vec<UserMessage>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Registry(watch::Sender<Claims>);
@@ -32,6 +35,7 @@ pub struct RunHandle {
     pub(crate) cancel: CancellationToken,
     pub(crate) feed: watch::Receiver<Feed>,
     pub(crate) answers: Answers,
+    pub(crate) steering: Steering,
     /// Where the run begins in the journal, and the calls that it took over.
     pub(crate) offset: u64,
     pub(crate) open_calls: Arc<[ToolCall]>,
@@ -94,6 +98,16 @@ impl RunHandle {
             Some((id, answer @ None)) if id == question => answer.replace(choice).is_none(),
             _ => false,
         })
+    }
+
+    /// The model gets the message after its next tool calls. If the run ends first, no record has it.
+    pub fn steer(&self, message: UserMessage) {
+        self.steering.send_modify(|messages| messages.push(message));
+    }
+
+    /// Waits until it has a question, as a run that has just been resumed soon will.
+    pub async fn asking(&self) {
+        let _ = self.answers.subscribe().wait_for(Option::is_some).await;
     }
 
     pub fn is_asking(&self) -> bool {

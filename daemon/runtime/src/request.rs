@@ -29,7 +29,9 @@ pub type MakeTool = Box<dyn FnOnce() -> Arc<dyn Tool> + Send + Sync>;
 pub enum Presence {
     /// A person, who can answer questions.
     Interactive,
-    /// A program, which cannot.
+    /// A person who may have put the phone away: the run asks, and waits out an outage.
+    Chat,
+    /// A program, which cannot answer.
     Waiting,
     /// Nobody: the run waits out an outage and its questions, and spends from the unattended cap.
     Detached,
@@ -38,6 +40,10 @@ pub enum Presence {
 }
 
 impl Presence {
+    pub(crate) fn outwaits_outages(self) -> bool {
+        self.is_unattended() || self == Self::Chat
+    }
+
     pub(crate) fn is_unattended(self) -> bool {
         matches!(self, Self::Detached | Self::Scheduled)
     }

@@ -16,7 +16,7 @@ use crate::budget::{Daily, Purse};
 use crate::driver::Driver;
 use crate::feed::Feed;
 use crate::recorder::Recorder;
-use crate::registry::{Answers, Registry};
+use crate::registry::{Answers, Registry, Steering};
 use crate::setup::{self, Setup, Shared};
 use crate::{BudgetSettings, Claim, Presence, RunError, RunHandle, RunRequest, Trail, Watcher};
 
@@ -101,13 +101,15 @@ impl Runtime {
             model = chain.primary().1,
             "run started"
         );
-        let (cancel, answers) = (self.cancel_all.child_token(), Answers::default());
+        let (cancel, answers, steering) =
+            (self.cancel_all.child_token(), Answers::default(), Steering::default());
         let feed = journal.feed.subscribe();
         let handle = RunHandle {
             session_id,
             cancel: cancel.clone(),
             feed,
             answers: answers.clone(),
+            steering: steering.clone(),
             offset: len,
             open_calls,
         };
@@ -124,6 +126,7 @@ impl Runtime {
                 berths: self.berths.clone(),
                 store,
                 answers,
+                steering,
                 cancel,
                 stopping,
                 claim,

@@ -19,7 +19,7 @@ use crate::confinement::{self, Confined, Place};
 use crate::prompt::{self, Surroundings};
 use crate::settings::RunSettings;
 use crate::toolbox::Toolbox;
-use crate::toolsets::{self, Belongings};
+use crate::toolsets::{self, Belongings, Offer};
 use crate::{BudgetSettings, Guard, GuardSettings, Presence, RunError, RunRequest, Zone, inheritance};
 
 const TASK_PREVIEW: usize = 200;
@@ -125,8 +125,12 @@ impl Preparation<'_> {
             guard: &guard,
             redactor: &redactor,
         };
-        let names =
-            toolsets::choose(&settings.run, sources, (chain.is_small(), settings.jobs.enabled), warnings)?;
+        let offer = Offer {
+            is_small: chain.is_small(),
+            has_jobs: settings.jobs.enabled,
+            is_chat: *presence == Presence::Chat,
+        };
+        let names = toolsets::choose(&settings.run, sources, offer, warnings)?;
         let zone = settings.budget.timezone.clone();
         let Belongings { notes, tables, description } =
             Belongings::open(&names, &settings.run, sources, zone.clone()).await?;
@@ -148,6 +152,7 @@ impl Preparation<'_> {
             guard,
             odek_tools::Context {
                 executor,
+                redactor: redactor.clone(),
                 jobs: berth.jobs.clone(),
                 job_settings: settings.jobs,
                 jobs_outlive_run: is_kept,
@@ -236,17 +241,14 @@ impl Preparation<'_> {
     }
 
     fn opening(self, run: RunStart, epoch: Epoch, redactor: &Redactor, zone: &Zone) -> Vec<Record> {
-        let RunRequest { header, mut message, refs, mut warnings, .. } = self.request;
+        let RunRequest { header, mut message, refs, mut warnings, presence, .. } = self.request;
         let texts = message.iter_mut().flat_map(UserMessage::texts_mut);
         if texts.filter_map(|text| redactor.redact_in_place(text)).count() > 0 {
             warnings.push("hid a secret in your message from the model; put it in secrets.env, and a command can borrow it by name".into());
         }
         let task = preview(message.as_ref().map_or("", |message| &message.text), TASK_PREVIEW);
-        // On the message, since a clock in the system prompt would defeat the provider's cache.
-        for message in
-            message.iter_mut().filter(|_| header.profile.is_some() || header.origin.job().is_some())
-        {
-            message.text.insert_str(0, &format!("[local time: {}] ", zone.wall_clock(chrono::Utc::now())));
+        if header.profile.is_some() || header.origin.job().is_some() || presence == Presence::Chat {
+            message.iter_mut().for_each(|message| zone.stamp(message));
         }
         let is_headless = self.session.header.workspace.as_os_str().is_empty();
         let mut opening = Vec::from_iter(is_headless.then_some(Record::Session(Header { task, ..header })));
@@ -262,7 +264,7 @@ impl Preparation<'_> {
 /// How long a question may wait, if one may be asked.
 fn patience(presence: Presence, policy: &PolicySettings) -> Option<TimeDelta> {
     let can_ask = match presence {
-        Presence::Interactive => true,
+        Presence::Interactive | Presence::Chat => true,
         Presence::Waiting | Presence::Scheduled => false,
         Presence::Detached => !policy.answers_for_the_absent(),
     };

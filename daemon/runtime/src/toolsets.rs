@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::Utc;
 use odek_exec::Files;
 use odek_settings::{SettingsError, Sources, tree};
-use odek_tools::{BACKGROUND, Database, NAMES, SCHEDULE, Tables};
+use odek_tools::{BACKGROUND, CLARIFY, Database, NAMES, SCHEDULE, SEND_MESSAGE, Tables};
 
 use crate::settings::RunSettings;
 use crate::{RunError, Zone};
@@ -13,6 +13,8 @@ use crate::{RunError, Zone};
 const SMALL_MODEL_TOOLS: &[&str] = &["shell", "read_file", "write_file"];
 const FILE_TOOLS: &[&str] = &["read_file", "write_file", "patch", "search_files", "glob"];
 const DATABASE_TOOLS: &[&str] = &["query", "exec"];
+/// They are how a chat is spoken to, so no toolset has to name them.
+const CHAT_TOOLS: &[&str] = &[CLARIFY, SEND_MESSAGE];
 const TOOLSETS: &[(&str, &[&str])] = &[
     ("db", DATABASE_TOOLS),
     ("file", FILE_TOOLS),
@@ -31,12 +33,19 @@ fn unknown(settings: &RunSettings) -> impl Iterator<Item = String> {
     unknown.map(|name| format!("there is no toolset `{name}`; there are db, file, shell and schedule"))
 }
 
+/// What a run's model, settings and surface allow.
+pub(crate) struct Offer {
+    pub is_small: bool,
+    pub has_jobs: bool,
+    pub is_chat: bool,
+}
+
 /// The names of the tools to offer. A wrong name is an error in a flag, where it was just typed, and a
 /// warning in a file, which may be shared with another version.
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    (small_model, has_jobs): (bool, bool),
+    Offer { is_small, has_jobs, is_chat }: Offer,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
@@ -63,10 +72,11 @@ pub(crate) fn choose(
         .chain(&[SCHEDULE])
         .copied()
         .filter(is_available)
+        .chain(CHAT_TOOLS.iter().copied().filter(|_| is_chat))
         .collect();
     for name in filter.enabled.iter().flatten().chain(&filter.disabled) {
         let is_known = |names: &[&str]| names.iter().any(|known| is_spelt(known, name));
-        let exists = TOOLSETS.iter().any(|(_, tools)| is_known(tools));
+        let exists = is_known(CHAT_TOOLS) || TOOLSETS.iter().any(|(_, tools)| is_known(tools));
         if (!is_known(&available) && was_typed("tools.enabled", name))
             || (!exists && was_typed("tools.disabled", name))
         {
@@ -79,7 +89,7 @@ pub(crate) fn choose(
     warnings.extend(overruled.map(|name| format!("`{name}` stays off: it is also among the disabled tools")));
 
     let is_in = |names: &[String], name: &str| names.iter().any(|listed| is_spelt(name, listed));
-    let by_default = |name| !small_model || settings.toolsets.is_some() || SMALL_MODEL_TOOLS.contains(&name);
+    let by_default = |name| !is_small || settings.toolsets.is_some() || SMALL_MODEL_TOOLS.contains(&name);
     // Whoever switches the shell off means every way to run a command.
     let is_off = |name| {
         is_in(&filter.disabled, name) || (BACKGROUND.contains(&name) && is_in(&filter.disabled, "shell"))

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use odek_core::Time;
+use odek_core::{Time, UserMessage};
 use serde::Deserialize;
 
 /// Empty for the machine's own.
@@ -50,6 +50,11 @@ impl Zone {
 
     pub fn rfc3339(&self, time: Time) -> String {
         self.local(time).strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+    }
+
+    /// The time rides on a message, since a clock in the system prompt would defeat the provider's cache.
+    pub(crate) fn stamp(&self, message: &mut UserMessage) {
+        message.text.insert_str(0, &format!("[local time: {}] ", self.wall_clock(chrono::Utc::now())));
     }
 
     /// Such as `Tue 2026-08-04 01:10 -03:00`.

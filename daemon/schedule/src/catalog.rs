@@ -9,7 +9,7 @@ use odek_settings::{stored, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Job, ScheduleError};
+use crate::{Destination, Job, ScheduleError};
 
 pub const JOBS_FILE: &str = "schedules.json";
 const VERSION: u32 = 1;
@@ -130,9 +130,7 @@ fn job(table: Table, profile: &str, folder: &Path) -> Result<Job, String> {
         cron: Some(without_bare_steps(&written.schedule)),
         deliver: written
             .deliver
-            .as_deref()
-            .unwrap_or("log")
-            .parse()
+            .map_or(Ok(Destination::Owner), |to| to.parse())
             .map_err(|error: ScheduleError| error.to_string())?,
         enabled: written.enabled.unwrap_or(true),
         catchup: written.catchup,

@@ -52,6 +52,32 @@ impl Scheduler {
         &self.around
     }
 
+    /// Where its result would go now.
+    pub fn destination(&self, job: &Job) -> Destination {
+        job.deliver.settled(job.profile.as_deref(), self.around.courier())
+    }
+
+    /// Fails if `to` is a chat that is not known.
+    pub fn reachable(&self, to: &Destination, profile: Option<&str>) -> Result<Destination, ScheduleError> {
+        match to.settled(profile, self.around.courier()) {
+            Destination::Telegram { chat_id: None, .. } => Err(ScheduleError::NoChat),
+            settled => Ok(settled),
+        }
+    }
+
+    /// Sends a text that is no job's. Returns once it would survive a power cut.
+    pub async fn post(
+        self: &Arc<Self>,
+        name: &str,
+        to: Destination,
+        text: String,
+        tainted: bool,
+    ) -> Result<(), ScheduleError> {
+        let (mut book, mut entered) = (self.current().await?, self.entries());
+        entered.add_letter(Letter { tainted, ..Letter::new(name, to, text, Utc::now()) });
+        Ok(entered.commit(&mut book).await?)
+    }
+
     /// The zone of a profile's jobs that name none.
     pub fn zone(&self, profile: Option<&str>) -> Result<Zone, ScheduleError> {
         Ok(self.around.sources(profile, self.around.home.path())?.0.read::<ScheduleSettings>()?.zone())
@@ -86,6 +112,7 @@ impl Scheduler {
     pub fn preview(&self, job: Job) -> Result<Listed, ScheduleError> {
         let now = Utc::now();
         let zone = job.check(&self.zone(job.profile.as_deref())?, now)?;
+        self.reachable(&job.deliver, job.profile.as_deref())?;
         let next = job.timing(&zone)?.after(now);
         let next = next.ok_or_else(|| ScheduleError::Past(zone.wall_clock(job.at.unwrap_or(now))))?;
         Ok(Listed { next: job.enabled.then_some(next), job: Arc::new(job), zone, running: None, last: None })

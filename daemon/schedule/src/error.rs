@@ -19,8 +19,10 @@ pub enum ScheduleError {
     Time(String),
     #[error("{0} is in the past")]
     Past(String),
-    #[error("cannot deliver to `{0}`; write log, stdout or webhook:https://…")]
+    #[error("cannot deliver to `{0}`; write telegram, telegram:CHAT, log, stdout or webhook:https://…")]
     Destination(String),
+    #[error("no Telegram chat is paired; run `odek telegram pair`, or set telegram.default_chat_id")]
+    NoChat,
     #[error("{0}")]
     Invalid(String),
     #[error("there is no job `{0}`; `odek schedule list` shows them")]

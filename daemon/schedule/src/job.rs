@@ -1,15 +1,12 @@
 //! A job as its owner has defined it.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use odek_core::{Origin, Time, Wants, preview};
+use odek_core::{Origin, Time, Wants};
 use odek_runtime::Zone;
-use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::{ScheduleError, Timing};
+use crate::{Destination, ScheduleError, Timing};
 
 const MOST_TASK_BYTES: usize = 256 << 10;
 
@@ -33,7 +30,7 @@ pub struct Job {
     /// A model wrote it, so its runs are tainted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_model: bool,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Destination::is_owner")]
     pub deliver: Destination,
     #[serde(default = "yes")]
     pub enabled: bool,
@@ -67,52 +64,6 @@ impl Rights {
     pub fn wants(&self) -> Wants {
         let Self { network, read, write, secrets } = self.clone();
         Wants { network: network.then_some(true), read, write, secrets, purpose: String::new() }
-    }
-}
-
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Destination {
-    #[default]
-    Log,
-    Stdout,
-    Webhook {
-        url: String,
-    },
-}
-
-impl FromStr for Destination {
-    type Err = ScheduleError;
-
-    fn from_str(text: &str) -> Result<Self, ScheduleError> {
-        let is_web = |url: &&str| Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-        match text {
-            "log" => Ok(Self::Log),
-            "stdout" => Ok(Self::Stdout),
-            _ => Some(text.strip_prefix("webhook:").unwrap_or(text))
-                .filter(is_web)
-                .map(|url| Self::Webhook { url: url.into() })
-                .ok_or_else(|| {
-                    ScheduleError::Destination(preview(text.split('/').next().unwrap_or(text), 40))
-                }),
-        }
-    }
-}
-
-/// A webhook's path is often its password, so only the host is shown.
-impl fmt::Display for Destination {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Log => out.write_str("log"),
-            Self::Stdout => out.write_str("stdout"),
-            Self::Webhook { url } => {
-                write!(
-                    out,
-                    "webhook at {}",
-                    Url::parse(url).ok().as_ref().and_then(Url::host_str).unwrap_or("?")
-                )
-            }
-        }
     }
 }
 

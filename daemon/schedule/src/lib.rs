@@ -3,6 +3,7 @@
 mod alarm;
 mod catalog;
 mod commands;
+mod destination;
 mod error;
 mod history;
 mod job;
@@ -21,13 +22,14 @@ pub mod watchdog;
 
 pub use catalog::{Definition, Fault, JOBS_FILE, profile_jobs};
 pub use commands::{Listed, Listing};
+pub use destination::{Courier, Destination};
 pub use error::ScheduleError;
 pub use history::{Delivery, Outcome, Run};
-pub use job::{Destination, Job, Rights};
+pub use job::{Job, Rights};
 pub use outbox::{LOG_FILE, Letter};
 pub use reload::RESTORED_MARK;
 pub use scheduler::Scheduler;
 pub use settings::ScheduleSettings;
-pub use surroundings::Surroundings;
+pub use surroundings::{Check, Surroundings};
 pub use timing::{Timing, instant};
 pub use tool::ScheduleTool;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::{Delivery, Destination, Outcome, Run, Surroundings};
+use crate::{Delivery, Destination, Outcome, Run, ScheduleError, Surroundings};
 
 pub const LOG_FILE: &str = "schedule.log";
 const LETTERS: &str = "letter/";
@@ -36,16 +36,35 @@ pub struct Letter {
     pub name: String,
     pub outcome: Outcome,
     pub slot: Time,
-    pub(crate) to: Destination,
-    pub(crate) text: String,
+    pub to: Destination,
+    pub text: String,
+    /// Outside content may have steered its words.
+    #[serde(default)]
+    pub tainted: bool,
+    /// How many messages of a long one have arrived in a chat.
+    #[serde(default)]
+    pub parts_sent: usize,
     pub(crate) run_key: String,
     pub(crate) queued: Time,
     pub(crate) attempts: u32,
 }
 
 impl Letter {
-    pub(crate) fn new_id(now: Time) -> String {
-        format!("{}-{:08x}", now.timestamp_micros(), fastrand::u32(..))
+    pub(crate) fn new(name: &str, to: Destination, text: String, now: Time) -> Self {
+        Self {
+            id: format!("{}-{:08x}", now.timestamp_micros(), fastrand::u32(..)),
+            job: String::new(),
+            name: name.into(),
+            outcome: Outcome::Ok,
+            slot: now,
+            to,
+            text,
+            tainted: false,
+            parts_sent: 0,
+            run_key: String::new(),
+            queued: now,
+            attempts: 0,
+        }
     }
 
     pub(crate) fn key(&self) -> String {
@@ -53,12 +72,16 @@ impl Letter {
     }
 
     /// A brief that comes hours after its time must not read as if it were fresh.
-    pub fn text_at(&self, now: Time) -> String {
+    pub fn lateness(&self, now: Time) -> Option<String> {
         match (now - self.slot).num_minutes() {
-            minutes if minutes < LATE.num_minutes() || self.outcome == Outcome::Skipped => self.text.clone(),
-            minutes @ ..60 => format!("[{minutes} min late] {}", self.text),
-            minutes => format!("[{} h {} min late] {}", minutes / 60, minutes % 60, self.text),
+            minutes if minutes < LATE.num_minutes() || self.outcome == Outcome::Skipped => None,
+            minutes @ ..60 => Some(format!("[{minutes} min late] ")),
+            minutes => Some(format!("[{} h {} min late] ", minutes / 60, minutes % 60)),
         }
+    }
+
+    pub fn text_at(&self, now: Time) -> String {
+        self.lateness(now).unwrap_or_default() + &self.text
     }
 }
 
@@ -109,7 +132,8 @@ impl Outbox {
         while let Some(mut letter) = self.first(&to) {
             let sent = match &to {
                 Destination::Webhook { url } => self.call(url, &letter).await,
-                Destination::Log | Destination::Stdout => {
+                Destination::Telegram { .. } => self.chat(&mut letter).await,
+                Destination::Log | Destination::Stdout | Destination::Owner => {
                     self.log(&letter, "").await.map_err(|error| error.to_string())
                 }
             };
@@ -125,6 +149,16 @@ impl Outbox {
                 }
             }
         }
+    }
+
+    /// Each part that arrives is noted, so that none is sent again.
+    async fn chat(&self, letter: &mut Letter) -> Result<(), String> {
+        let courier = self.around.courier().ok_or_else(|| ScheduleError::NoChat.to_string())?;
+        while !courier.send_part(letter).await? {
+            (letter.parts_sent, letter.attempts) = (letter.parts_sent + 1, 0);
+            self.settle(letter, Delivery::Pending, None).await;
+        }
+        Ok(())
     }
 
     async fn call(&self, url: &str, letter: &Letter) -> Result<(), String> {
@@ -182,7 +216,7 @@ impl Outbox {
             let Some(queue) = queues.get_mut(&letter.to) else { return };
             let Some(at) = queue.iter().position(|queued| queued.id == letter.id) else { return };
             if delivery == Delivery::Pending {
-                queue[at].attempts = letter.attempts;
+                (queue[at].attempts, queue[at].parts_sent) = (letter.attempts, letter.parts_sent);
                 change.put(&letter.key(), letter);
             } else {
                 queue.remove(at);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use chrono::Utc;
 use odek_core::Time;
 use odek_runtime::Zone;
-use odek_settings::{CONFIG_FILE, profile};
+use odek_settings::{CONFIG_FILE, SECRETS_FILE, profile, travel};
 use odek_store::Change;
 use tokio::sync::MutexGuard;
 
@@ -30,6 +30,7 @@ impl Scheduler {
 
         let is_in_use = home.join(RESTORED_MARK).exists()
             || book.is_recovered
+            || self.around.courier().is_some_and(|chat| chat.troubles().is_some())
             || home.join(JOBS_FILE).exists()
             || profile::folders(home).next().is_some();
         let stamps = is_in_use.then(|| stamps(home));
@@ -145,8 +146,13 @@ impl Scheduler {
 
 /// Of every file that jobs or their zones come from.
 fn stamps(home: &Path) -> Vec<Stamp> {
-    let mut paths: Vec<PathBuf> =
-        vec![home.join(JOBS_FILE), home.join(CONFIG_FILE), home.join("secrets.env"), "/etc/localtime".into()];
+    let mut paths: Vec<PathBuf> = vec![
+        home.join(JOBS_FILE),
+        home.join(CONFIG_FILE),
+        home.join(SECRETS_FILE),
+        home.join(travel::FILE),
+        "/etc/localtime".into(),
+    ];
     for (_, folder) in profile::folders(home) {
         paths.extend([folder.join(profile::CONFIG), folder.join(profile::OVERRIDES)]);
         let listed = ["", "context", "jobs", "skills"]

@@ -23,12 +23,13 @@ pub(crate) struct Report {
     pub session: Option<String>,
     /// Empty if there is nothing to say.
     pub text: String,
+    pub tainted: bool,
 }
 
 impl Report {
     pub fn skipped(slot: Time, why: &str) -> Self {
         let (outcome, error) = (Outcome::Skipped, Some(why.into()));
-        Self { slot, started: None, outcome, error, session: None, text: String::new() }
+        Self { slot, started: None, outcome, error, session: None, text: String::new(), tainted: false }
     }
 
     fn for_owner(&self, Entry { job, zone }: &Entry) -> String {
@@ -92,7 +93,7 @@ impl Entries<'_> {
     pub fn add_run(&mut self, entry: &Entry, state: &mut State, report: Report, now: Time) {
         let (job, text) = (&entry.job, report.for_owner(entry));
         let output = BuildHasherDefault::<DefaultHasher>::default().hash_one(&report.text);
-        let Report { slot, started, outcome, error, session, .. } = report;
+        let Report { slot, started, outcome, error, session, tainted, .. } = report;
         let is_old_news = state.told.as_ref().is_some_and(|(told, hash, at)| {
             Some(told) == error.as_ref() && *hash == output && now - *at < QUIET
         });
@@ -112,22 +113,15 @@ impl Entries<'_> {
             (state.runs > RUNS_KEPT).then(|| crate::history::run_key(&job.id, state.runs - RUNS_KEPT)),
         );
         if is_sent {
-            let (id, name, to) = (Letter::new_id(now), job.label().into(), job.deliver.clone());
-            let letter = Letter {
-                id,
-                job: job.id.clone(),
-                name,
-                outcome,
-                slot,
-                to,
-                text,
-                run_key,
-                queued: now,
-                attempts: 0,
-            };
-            self.change.put(&letter.key(), &letter);
-            self.letters.push(letter);
+            let letter = Letter::new(job.label(), self.scheduler.destination(job), text, now);
+            let letter = Letter { job: job.id.clone(), outcome, slot, run_key, tainted, ..letter };
+            self.add_letter(letter);
         }
+    }
+
+    pub fn add_letter(&mut self, letter: Letter) {
+        self.change.put(&letter.key(), &letter);
+        self.letters.push(letter);
     }
 
     pub async fn commit(self, book: &mut Book) -> Result<(), StoreError> {

@@ -61,11 +61,20 @@ impl Scheduler {
             };
             let outcome = if error.is_some() { Outcome::Error } else { Outcome::Ok };
             let session = Some(claimed.session).filter(|id| this.around.store.header(id).is_ok());
-            Box::pin(
-                this.record(&entry, Report { slot: claimed.slot, started, outcome, error, session, text }),
-            )
+            let tainted = Box::pin(this.is_tainted(&entry.job, session.as_deref())).await;
+            Box::pin(this.record(
+                &entry,
+                Report { slot: claimed.slot, started, outcome, error, session, text, tainted },
+            ))
             .await
         })
+    }
+
+    async fn is_tainted(&self, job: &Job, session: Option<&str>) -> bool {
+        match session {
+            Some(id) => self.around.store.load(id).await.map_or(true, |loaded| loaded.session.is_tainted),
+            None => job.by_model || job.exec.as_ref().is_some_and(|rights| rights.network),
+        }
     }
 
     async fn turn(&self, job: &Job) -> Turn<'_> {
@@ -126,7 +135,7 @@ impl Scheduler {
         id: &str,
         limit: Duration,
     ) -> Result<Said, ScheduleError> {
-        let workspace = self.around.workspace(job)?;
+        let workspace = self.around.workspace(job.profile.as_deref(), job.dir.as_deref())?;
         let (sources, _) = self.around.sources(job.profile.as_deref(), &workspace)?;
         let command =
             OwnCommand { id, workspace: &workspace, script: &job.task, wants: &rights.wants(), sources };
@@ -179,7 +188,7 @@ impl Scheduler {
     }
 
     fn request(&self, job: &Job, id: &str, is_new: bool) -> Result<RunRequest, ScheduleError> {
-        let workspace = self.around.workspace(job)?;
+        let workspace = self.around.workspace(job.profile.as_deref(), job.dir.as_deref())?;
         let (mut sources, broken) = self.around.sources(job.profile.as_deref(), &workspace)?;
         let ScheduleSettings { schedules, .. } = sources.read()?;
         sources.overrule(&json!({"dangerous": schedules.dangerous, "timezone": job.timezone}));

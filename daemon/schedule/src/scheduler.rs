@@ -19,7 +19,7 @@ use crate::reload::Stamp;
 use crate::report::Report;
 use crate::settings::Configured;
 use crate::watchdog::Health;
-use crate::{Fault, Job, ScheduleError, Surroundings};
+use crate::{Courier, Fault, Job, ScheduleError, Surroundings};
 
 /// How soon an edited file is noticed, and a failed write tried again.
 pub(crate) const ROUND: Duration = Duration::from_secs(20);
@@ -108,7 +108,8 @@ impl Scheduler {
             book.queue.iter().take_while(|(at, _)| *at <= now).map(|(_, id)| id.clone()).collect();
         self.claim(&mut book, &due, now).await?;
         let next = book.queue.first().map(|(at, _)| *at);
-        let health = Health::of(&book, self.outbox.stuck());
+        let health =
+            Health::of(&book, self.outbox.stuck(), self.around.courier().and_then(Courier::troubles));
         if book.is_recovered && book.health.as_ref() != Some(&health) {
             let written = health
                 .write(&self.around.home)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use odek_proto::Home;
 use odek_runtime::Runtime;
@@ -10,10 +10,10 @@ use odek_settings::{Environment, SettingsError, Sources};
 use odek_store::Store;
 use serde_json::json;
 
-use crate::{Job, ScheduleError};
+use crate::{Courier, Job, ScheduleError};
 
 /// Reads every section of the settings, and fails on a value that one cannot use.
-pub type Check = fn(&mut Sources) -> Result<(), SettingsError>;
+pub type Check = Arc<dyn Fn(&mut Sources) -> Result<(), SettingsError> + Send + Sync>;
 
 pub struct Surroundings {
     pub(crate) home: Home,
@@ -21,6 +21,7 @@ pub struct Surroundings {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) environment: Environment,
     check: Check,
+    pub courier: OnceLock<Arc<dyn Courier>>,
     /// By profile and folder.
     last_good: Mutex<HashMap<(Option<String>, PathBuf), Sources>>,
 }
@@ -33,7 +34,15 @@ impl Surroundings {
         environment: Environment,
         check: Check,
     ) -> Self {
-        Self { home, store, runtime, environment, check, last_good: Mutex::default() }
+        Self {
+            home,
+            store,
+            runtime,
+            environment,
+            check,
+            courier: OnceLock::new(),
+            last_good: Mutex::default(),
+        }
     }
 
     /// After a bad edit these are the last good settings, with what is wrong now.
@@ -67,23 +76,25 @@ impl Surroundings {
     }
 
     pub fn folder_of(&self, job: &Job) -> PathBuf {
-        let own = || {
-            std::env::home_dir()
-                .unwrap_or_default()
-                .join("odek")
-                .join(job.profile.as_deref().unwrap_or("default"))
-        };
-        job.dir.clone().unwrap_or_else(own)
+        job.dir.clone().unwrap_or_else(|| own_folder(job.profile.as_deref()))
+    }
+
+    pub(crate) fn courier(&self) -> Option<&dyn Courier> {
+        self.courier.get().map(Arc::as_ref)
     }
 
     /// Only the profile's own folder is made. One that the owner named and that is gone is an error.
-    pub fn workspace(&self, job: &Job) -> Result<PathBuf, ScheduleError> {
-        let path = self.folder_of(job);
-        let made = if job.dir.is_none() { std::fs::create_dir_all(&path) } else { Ok(()) };
+    pub fn workspace(&self, profile: Option<&str>, named: Option<&Path>) -> Result<PathBuf, ScheduleError> {
+        let path = named.map_or_else(|| own_folder(profile), Path::to_owned);
+        let made = if named.is_none() { std::fs::create_dir_all(&path) } else { Ok(()) };
         made.and_then(|()| path.canonicalize()).map_err(|source| ScheduleError::File {
             action: "work in",
             path,
             source,
         })
     }
+}
+
+fn own_folder(profile: Option<&str>) -> PathBuf {
+    std::env::home_dir().unwrap_or_default().join("odek").join(profile.unwrap_or("default"))
 }

@@ -10,7 +10,7 @@ use odek_tools::{Context, Output, Tool, arguments};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Job, Listed, ScheduleError, Scheduler, instant};
+use crate::{Destination, Job, Listed, ScheduleError, Scheduler, instant};
 
 /// That are still to run, in one profile.
 const MOST_JOBS: usize = 100;
@@ -71,6 +71,9 @@ impl ScheduleTool {
         context: &Context,
     ) -> Result<String, ScheduleError> {
         let mut own = self.scheduler.list().await?.jobs;
+        // One chat neither sees nor removes the reminders of another. The terminal is the owner's.
+        let here = Destination::of(&self.session.origin);
+        own.retain(|listed| here.is_owner() || listed.job.deliver == here);
         own.retain(|listed| {
             listed.job.by_model && listed.job.profile == self.session.profile && listed.next.is_some()
         });
@@ -105,7 +108,8 @@ impl ScheduleTool {
     }
 
     async fn add(&self, when: &str, text: String, verbatim: bool) -> Result<String, ScheduleError> {
-        let (now, Header { profile, workspace, .. }) = (Utc::now().trunc_subsecs(0), self.session.clone());
+        let (now, Header { profile, workspace, origin, .. }) =
+            (Utc::now().trunc_subsecs(0), self.session.clone());
         let is_cron = when.starts_with('@') || when.split_whitespace().count() > 3;
         let at = match when.strip_prefix('+') {
             _ if is_cron => None,
@@ -125,8 +129,14 @@ impl ScheduleTool {
             verbatim,
             ..Job::new()
         };
-        let added = self.scheduler.add(Job { by_model: true, dir: Some(workspace), profile, ..job }).await?;
-        Ok(format!("Added {}. It is delivered to the {}.", describe(&added), added.job.deliver))
+        let deliver = Destination::of(&origin);
+        let added =
+            self.scheduler.add(Job { by_model: true, dir: Some(workspace), profile, deliver, ..job }).await?;
+        Ok(format!(
+            "Added {}. It is delivered to: {}.",
+            describe(&added),
+            self.scheduler.destination(&added.job)
+        ))
     }
 }
 

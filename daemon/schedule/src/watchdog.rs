@@ -25,11 +25,13 @@ const SEND_TIME: Duration = Duration::from_secs(15);
 pub(crate) struct Health {
     /// To the minute, which spares a busy scheduler most writes.
     next_due: Option<Time>,
+    #[serde(default)]
+    has_chat: bool,
     troubles: Vec<String>,
 }
 
 impl Health {
-    pub fn of(book: &Book, stuck: Vec<String>) -> Self {
+    pub fn of(book: &Book, stuck: Vec<String>, chat: Option<Vec<String>>) -> Self {
         let enabled =
             book.jobs.values().map(|entry| &entry.job).filter(|job| job.enabled && job.cron.is_some());
         let failing = enabled.filter_map(|job| {
@@ -41,7 +43,15 @@ impl Health {
                 .queue
                 .first()
                 .and_then(|(due, _)| due.duration_round_up(TimeDelta::minutes(1)).ok()),
-            troubles: stuck.into_iter().chain(faults).chain(failing).take(MOST_NAMED).collect(),
+            has_chat: chat.is_some(),
+            troubles: chat
+                .into_iter()
+                .flatten()
+                .chain(stuck)
+                .chain(faults)
+                .chain(failing)
+                .take(MOST_NAMED)
+                .collect(),
         }
     }
 
@@ -52,14 +62,19 @@ impl Health {
 
 /// What is wrong, if anything. It needs no daemon.
 pub fn findings(home: &Home, overdue: TimeDelta) -> io::Result<Vec<String>> {
-    let Health { next_due, mut troubles } =
+    let Health { next_due, has_chat, mut troubles } =
         stored::read(&home.path().join(HEALTH_FILE), VERSION)?.unwrap_or_default();
-    let Some(due) = next_due else { return Ok(troubles) };
+    if next_due.is_none() && !has_chat {
+        return Ok(troubles);
+    }
     // A live daemon holds the lock, however it was started.
     let is_running = File::open(home.daemon_lock()).is_ok_and(|lock| lock.try_lock_shared().is_err());
     if !is_running {
-        troubles.insert(0, "odekd is not running, and neither are its jobs; run `odek daemon start`".into());
-    } else if Utc::now() - due > overdue {
+        troubles.insert(
+            0,
+            "odekd is not running, and neither are its jobs and chats; run `odek daemon start`".into(),
+        );
+    } else if let Some(due) = next_due.filter(|due| Utc::now() - *due > overdue) {
         troubles.insert(
             0,
             format!("a job has been due since {}; run `odek daemon restart`", due.format("%F %R UTC")),
@@ -79,6 +94,7 @@ pub async fn alert(
     home: &Home,
     findings: &[String],
     webhook: Option<&str>,
+    chat: impl AsyncFnOnce(&str) -> Result<(), String>,
     quiet: TimeDelta,
 ) -> io::Result<Option<String>> {
     let (path, text, now) = (home.path().join(TOLD_FILE), findings.join("\n"), Utc::now());
@@ -88,24 +104,23 @@ pub async fn alert(
     }
     if !text.is_empty() {
         append_to_log(home, "watchdog", &text).await?;
-    }
-    if let Some(url) = webhook.filter(|_| !text.is_empty()) {
-        let send = async {
-            let request = reqwest::Client::builder()
-                .timeout(SEND_TIME)
-                .build()?
-                .post(url)
-                .header("content-type", "application/json");
-            request
-                .body(serde_json::json!({"text": format!("odek: {text}")}).to_string())
-                .send()
-                .await?
-                .error_for_status()
-        };
-        send.await.map_err(|error| {
-            io::Error::other(format!("cannot send the alert `{text}`: {}", error.without_url()))
-        })?;
+        let alert = format!("odek: {text}");
+        let (called, told) = tokio::join!(call(webhook, &alert), chat(&alert));
+        called
+            .map_err(|error| error.without_url().to_string())
+            .and(told)
+            .map_err(|why| io::Error::other(format!("cannot send the alert `{text}`: {why}")))?;
     }
     stored::write(&path, VERSION, &Told { text: text.clone(), at: now })?;
     Ok(Some(text).filter(|text| !text.is_empty()))
+}
+
+async fn call(webhook: Option<&str>, text: &str) -> reqwest::Result<()> {
+    let Some(url) = webhook else { return Ok(()) };
+    let request = reqwest::Client::builder()
+        .timeout(SEND_TIME)
+        .build()?
+        .post(url)
+        .header("content-type", "application/json");
+    request.body(serde_json::json!({"text": text}).to_string()).send().await?.error_for_status().map(drop)
 }

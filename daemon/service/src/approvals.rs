@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 use odek_core::{Choice, Header, Origin, Question};
@@ -9,6 +10,9 @@ use odek_store::{Grant, Granted, StoreError};
 use serde_json::json;
 
 use crate::{Caller, Service, ServiceError, Start};
+
+/// How long a run that has just been resumed may take to ask its question again.
+const RESUMING_TIME: Duration = Duration::from_secs(5);
 
 pub struct Pending {
     pub header: Header,
@@ -74,7 +78,10 @@ impl Service {
         }
         let run = self.runtime.run_of(&header.id);
         let was_open = match &run {
-            Some(run) => run.answer(id, choice),
+            Some(run) => {
+                let _ = tokio::time::timeout(RESUMING_TIME, run.asking()).await;
+                run.answer(id, choice)
+            }
             None => self.runtime.answer_later(&header.id, id, choice).await?,
         };
         let always = question.always.filter(|_| was_open && choice == Choice::Always);

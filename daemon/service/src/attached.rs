@@ -1,5 +1,7 @@
 //! A run being watched.
 
+use std::collections::VecDeque;
+
 use odek_core::Header;
 use odek_runtime::{Event, EventKind, Watcher};
 use tokio::task::JoinHandle;
@@ -10,34 +12,37 @@ pub struct Attached {
     pub header: Header,
     pub display: DisplaySettings,
     watcher: Watcher,
-    /// The writer of the run's event file.
-    writer: Option<JoinHandle<Result<(), ServiceError>>>,
-    held: Option<Event>,
+    /// Those that write the run elsewhere, each with what its failure means.
+    writers: Vec<(&'static str, JoinHandle<Result<(), ServiceError>>)>,
+    held: VecDeque<Event>,
 }
 
 impl Attached {
     pub(crate) fn new(header: Header, display: DisplaySettings, watcher: Watcher) -> Self {
-        Self { header, display, watcher, writer: None, held: None }
+        Self { header, display, watcher, writers: Vec::new(), held: VecDeque::new() }
     }
 
     /// The writer goes on when this is dropped.
     pub(crate) fn write_with(
         &mut self,
+        if_failed: &'static str,
         writing: impl Future<Output = Result<(), ServiceError>> + Send + 'static,
     ) {
-        self.writer =
-            Some(tokio::spawn(async { writing.await.inspect_err(|error| tracing::error!("{error}")) }));
+        let logged = async { writing.await.inspect_err(|error| tracing::error!("{error}")) };
+        self.writers.push((if_failed, tokio::spawn(logged)));
     }
 
-    /// The next event. By the time of the last, the event file is complete or its fault has been told.
+    /// The next event. By the time of the last, each writer is done or its fault has been told.
     pub async fn next(&mut self) -> Result<Option<Event>, ServiceError> {
-        let Some(event) = self.watcher.next().await? else { return Ok(self.held.take()) };
-        if let Some(writer) = self.writer.take_if(|_| matches!(event.kind, EventKind::Ended { .. }))
-            && let Err(error) = writer.await?
-        {
-            let kind = EventKind::Notice(format!("the event file is incomplete: {error}"));
-            return Ok(Some(Event { seq: 0, at: self.held.insert(event).at, kind }));
+        let Some(event) = self.watcher.next().await? else { return Ok(self.held.pop_front()) };
+        if matches!(event.kind, EventKind::Ended { .. }) {
+            for (if_failed, writer) in self.writers.drain(..) {
+                let notice =
+                    writer.await?.err().map(|error| EventKind::Notice(format!("{if_failed}: {error}")));
+                self.held.extend(notice.map(|kind| Event { seq: 0, at: event.at, kind }));
+            }
         }
-        Ok(Some(event))
+        self.held.push_back(event);
+        Ok(self.held.pop_front())
     }
 }

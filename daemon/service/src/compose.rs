@@ -16,7 +16,7 @@ const PIPED: &str = "stdin";
 const OPENERS: &[char] = &['(', '[', '"', '\'', '`', ','];
 const CLOSERS: &[char] = &['.', ',', ';', ':', '!', '?', ')', ']', '"', '\'', '`'];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Draft {
     pub task: String,
     /// Names and contents.
@@ -45,7 +45,12 @@ pub(crate) fn compose(draft: Draft, caller: &Caller) -> Result<UserMessage, Serv
     if has_task && !draft.piped.trim_ascii().is_empty() {
         attached.add(PIPED, &draft.piped)?;
     }
-    Ok(UserMessage { text: task, attachments: attached.texts, images: attached.images })
+    Ok(UserMessage {
+        text: task,
+        attachments: attached.texts,
+        images: attached.images,
+        ..UserMessage::default()
+    })
 }
 
 #[derive(Default)]
@@ -66,14 +71,8 @@ impl Attachments {
         } else if self.size > MAX_ATTACHED_BYTES {
             return Err(ServiceError::AttachmentsTooLarge(MAX_ATTACHED_BYTES));
         }
-        match media_type(bytes) {
-            Some(kind) => {
-                self.images.push(Image {
-                    name: name.into(),
-                    media_type: kind.into(),
-                    base64: BASE64_STANDARD.encode(bytes),
-                });
-            }
+        match image(name, bytes) {
+            Some(image) => self.images.push(image),
             None => self.texts.push(Attachment { name: name.into(), text: decode(name, bytes)? }),
         }
         Ok(())
@@ -82,6 +81,12 @@ impl Attachments {
     fn has(&self, name: &str) -> bool {
         self.texts.iter().any(|text| text.name == name) || self.images.iter().any(|image| image.name == name)
     }
+}
+
+/// `None` for what is no image, or too large a one.
+pub fn image(name: &str, bytes: &[u8]) -> Option<Image> {
+    let kind = media_type(bytes).filter(|_| bytes.len() <= MAX_ATTACHMENT_BYTES)?;
+    Some(Image { name: name.into(), media_type: kind.into(), base64: BASE64_STANDARD.encode(bytes) })
 }
 
 /// The four kinds of image that providers take. They go by the content, and so must this.

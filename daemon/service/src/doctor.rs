@@ -70,7 +70,7 @@ impl Service {
 
     async fn diagnose_settings(&self, caller: Caller) -> Result<Vec<Finding>, ServiceError> {
         let mut sources = self.sources(caller.clone(), &caller.directory)?;
-        settings::check(&mut sources)?;
+        settings::check(&mut sources, self.surfaces)?;
         let mut found: Vec<_> =
             sources.warnings().into_iter().map(|warning| finding(warning, "correct or remove it")).collect();
         found.extend(

@@ -67,6 +67,20 @@ pub enum ServiceError {
     NoneHere { directory: PathBuf, wanted: &'static str, fix: &'static str },
     #[error("there is no background job `{0}`; `odek jobs` lists them")]
     NoBackgroundJob(String),
+    #[error("only the owner may do that")]
+    NotOwner,
+    #[error("write {0}")]
+    Usage(String),
+    #[error("there is no command /{0}; /help lists them")]
+    NoCommand(String),
+    #[error("there is no `{0}` here; /sessions and /schedules list the ids")]
+    NotHere(String),
+    #[error("cannot work in {}: it is no folder, or one of odek's own", .0.display())]
+    NoFolder(PathBuf),
+    #[error("transcription.auto_transcribe is off")]
+    NoTranscription,
+    #[error(transparent)]
+    Speech(#[from] odek_models::SpeechError),
     #[error("there is no saved session yet; `odek run --session` saves one")]
     NoSessions,
     #[error("session {0} is not running")]

@@ -48,7 +48,7 @@ impl Service {
         let workspace = if new.is_trial {
             job.dir.clone().unwrap_or(caller.directory)
         } else {
-            self.scheduler.surroundings().workspace(&job)?
+            self.scheduler.surroundings().workspace(job.profile.as_deref(), job.dir.as_deref())?
         };
         let own = self.own_caller(&workspace, job.profile.as_deref());
         let lendable = self.sources(own.clone(), &workspace)?.lendable();
@@ -134,13 +134,16 @@ impl Service {
     }
 
     /// A job has none of its owner's shell, so a key that works there may be missing at 07:00.
-    pub(crate) async fn lack_of_key(&self, own: Caller) -> Option<String> {
+    pub async fn lack_of_key(&self, own: Caller) -> Option<String> {
         let opened = async {
             Ok::<_, ServiceError>(self.runtime.models().open(self.providers(own)?.setting(), None).await?)
         };
         let secrets = self.home.path().join("secrets.env");
         opened.await.err().map(|error| {
-            format!("the daemon has no model for jobs; put the key in {}: {error}", secrets.display())
+            format!(
+                "the daemon has no model for jobs and chats; put the key in {}: {error}",
+                secrets.display()
+            )
         })
     }
 

@@ -7,12 +7,14 @@ mod background;
 mod backup;
 mod compose;
 mod config;
+mod delivery;
 mod display;
 mod doctor;
 mod error;
 mod events;
 mod jobs;
 mod maintenance;
+mod media;
 mod models;
 mod owned;
 mod policy;
@@ -20,6 +22,7 @@ mod profiles;
 mod runs;
 mod sessions;
 mod settings;
+pub mod slash;
 mod spending;
 mod switch;
 
@@ -39,7 +42,7 @@ pub use attached::Attached;
 pub use audit::Search;
 pub use background::BackgroundJob;
 pub use backup::restore;
-pub use compose::Draft;
+pub use compose::{Draft, image};
 pub use display::{DisplaySettings, InteractionMode};
 pub use error::ServiceError;
 pub use events::EventTarget;
@@ -48,8 +51,9 @@ pub use models::ModelChain;
 pub use odek_models::{AccountQuota, Catalog};
 pub use policy::Checked;
 pub use profiles::Inspected;
-pub use runs::{Consent, Start, Turn};
+pub use runs::{Consent, Hosted, Start, Turn};
 pub use sessions::{Cleaned, Listed};
+pub use settings::SurfaceCheck;
 pub use spending::Spending;
 
 pub struct Service {
@@ -60,6 +64,7 @@ pub struct Service {
     /// The daemon's own, which is all that jobs have.
     environment: Environment,
     switch: switch::Switch,
+    surfaces: SurfaceCheck,
     is_restarting: AtomicBool,
 }
 
@@ -73,28 +78,35 @@ pub struct Caller {
     pub options: serde_json::Value,
 }
 
+impl Caller {
+    /// As a surface of the daemon's own names it.
+    fn profile(&self) -> Option<&str> {
+        self.options["profile"].as_str().filter(|name| !name.is_empty())
+    }
+}
+
 impl Service {
-    pub fn open(home: Home) -> Result<Self, ServiceError> {
+    pub fn open(home: Home, surfaces: SurfaceCheck) -> Result<Self, ServiceError> {
         let store = Store::open(home.path())?;
         let runtime = Arc::new(Runtime::new(home.clone(), store.clone()));
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let is_systemds = |name: &str| {
             ["NOTIFY_SOCKET", "WATCHDOG_", "LISTEN_"].iter().any(|start| name.starts_with(start))
         };
-        let environment: Environment = variables.filter(|(name, _)| !is_systemds(name)).collect();
+        let environment: Environment =
+            Environment::of_process().iter().filter(|(name, _)| !is_systemds(name)).collect();
         let around = Surroundings::new(
             home.clone(),
             store.clone(),
             Arc::clone(&runtime),
             environment.clone(),
-            settings::check,
+            Arc::new(move |sources| settings::check(sources, surfaces)),
         );
         Ok(Self {
             scheduler: Scheduler::new(around),
             runtime,
             environment,
             switch: switch::Switch::new(&home),
+            surfaces,
             is_restarting: AtomicBool::new(false),
             home,
             store,
@@ -103,6 +115,10 @@ impl Service {
 
     pub fn home(&self) -> &Home {
         &self.home
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -150,7 +166,7 @@ impl Service {
         Ok(tokio::task::spawn_blocking(move || read(&store)).await??)
     }
 
-    fn sources(&self, caller: Caller, workspace: &Path) -> Result<Sources, ServiceError> {
+    pub fn sources(&self, caller: Caller, workspace: &Path) -> Result<Sources, ServiceError> {
         Ok(Sources::load(self.home.path(), workspace, caller.environment, caller.options)?)
     }
 }

@@ -11,7 +11,7 @@ use chrono::{TimeDelta, Utc};
 use odek_settings::{EnvKey, EnvKind, Section};
 use serde::Deserialize;
 
-use crate::{Service, ServiceError};
+use crate::{Service, ServiceError, media};
 
 const INTERVAL_MINUTES: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
@@ -63,6 +63,7 @@ pub struct Swept {
     pub sessions: u32,
     pub jobs: u32,
     pub logs: u32,
+    pub media: u32,
     pub audit_files: u32,
     pub index_bytes: u64,
 }
@@ -114,6 +115,7 @@ impl Service {
             let cutoff = Utc::now() - TimeDelta::days(settings.audit_max_age_days.into());
             swept.audit_files = self.off_thread(move |store| store.audit().expire(cutoff, is_trial)).await?;
         }
+        swept.media = self.off_thread(move |store| Ok(media::expire(store, &store.ids()?, is_trial))).await?;
         swept.index_bytes = self.store.compact(is_trial).await?;
         Ok(swept)
     }

@@ -8,7 +8,7 @@ use chrono::Utc;
 use odek_runtime::{Database, DatabaseError, Zone};
 use odek_schedule::{Definition, ScheduleSettings, profile_jobs};
 use odek_settings::profile::{self, Profile};
-use odek_settings::{SettingsError, stored};
+use odek_settings::{SettingsError, stored, travel};
 use serde_json::{Value, json};
 
 use crate::{Caller, Service, ServiceError, settings};
@@ -112,7 +112,7 @@ impl Service {
         if let Some(folder) = elsewhere {
             sources.take_profile(Profile::open(name, folder)?);
         }
-        settings::check(&mut sources)?;
+        settings::check(&mut sources, self.surfaces)?;
         let zone = sources.read::<ScheduleSettings>()?.zone();
         let profile = sources.profile().ok_or_else(|| SettingsError::NoProfile(name.into()))?;
         let mut found = Inspected {
@@ -142,18 +142,26 @@ impl Service {
         Ok(found.ok_or_else(|| SettingsError::NoProfile(name.into()))?.1)
     }
 
-    /// An empty zone goes back to the committed one. The jobs move at once.
     pub async fn set_timezone(&self, name: &str, zone: &str) -> Result<Inspected, ServiceError> {
-        let zone = Zone::try_from(zone.to_owned()).map_err(ServiceError::Zone)?;
-        let path = self.profile_folder(name)?.join(profile::OVERRIDES);
-        let change = || {
-            let mut overrides: Value = stored::read(&path, 1)?.unwrap_or(json!({}));
-            overrides["timezone"] = zone.name().unwrap_or("").into();
-            fs::create_dir_all(path.with_file_name("")).and_then(|()| stored::write(&path, 1, &overrides))
-        };
-        change().map_err(writing(&path))?;
-        self.scheduler.list().await?;
+        if !profile::names(self.home.path()).contains(name) {
+            return Err(SettingsError::NoProfile(name.into()).into());
+        }
+        self.move_to_zone(Some(name), zone).await?;
         self.inspect(name, None).await
+    }
+
+    /// An empty zone goes back to the configured one. The jobs move at once.
+    pub(crate) async fn move_to_zone(&self, profile: Option<&str>, zone: &str) -> Result<(), ServiceError> {
+        let zone = Zone::try_from(zone.to_owned()).map_err(ServiceError::Zone)?;
+        let (home, zone) = (self.home.path(), zone.name().unwrap_or(""));
+        match profile
+            .and_then(|name| self.profile_folder(name).ok())
+            .map(|folder| folder.join(profile::OVERRIDES))
+        {
+            Some(path) => override_zone(&path, zone).map_err(writing(&path))?,
+            None => travel::set(home, profile, zone).map_err(writing(&home.join(travel::FILE)))?,
+        }
+        Ok(self.scheduler.list().await.map(drop)?)
     }
 
     /// Keeps the newest `keep` backups in the folder, or all if that is 0.
@@ -194,6 +202,12 @@ impl Service {
         })
         .await?
     }
+}
+
+fn override_zone(path: &Path, zone: &str) -> io::Result<()> {
+    let mut overrides: Value = stored::read(path, 1)?.unwrap_or(json!({}));
+    overrides["timezone"] = zone.into();
+    fs::create_dir_all(path.with_file_name("")).and_then(|()| stored::write(path, 1, &overrides))
 }
 
 fn scaffold(folder: &Path, zone: &str) -> io::Result<()> {

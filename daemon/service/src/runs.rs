@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use odek_core::{Header, Status, UserMessage};
 use odek_exec::ExecSettings;
-use odek_runtime::{Presence, RunHandle, RunRequest, names_a_model};
-use odek_schedule::ScheduleTool;
+use odek_runtime::{MakeTool, Presence, RunHandle, RunRequest, names_a_model};
+use odek_schedule::{Destination, ScheduleTool};
 use odek_settings::Sources;
-use odek_store::{Granted, Store, Summary};
+use odek_store::{Granted, Store, StoreError, Summary};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::compose::compose;
+use crate::delivery::deliver;
 use crate::events::EventLog;
 use crate::{Attached, Caller, Draft, EventTarget, Service, ServiceError, settings};
 
@@ -25,11 +27,33 @@ pub struct Start {
     pub events: Option<EventTarget>,
     /// Why the run starts, where nobody asked for it.
     pub notice: Option<String>,
+    /// Whether the answer goes to the owner's chat too.
+    pub deliver: bool,
+    pub hosted: Hosted,
+}
+
+/// What a surface of the daemon's own adds to a run.
+#[derive(Default)]
+pub struct Hosted {
+    pub tools: Vec<(&'static str, MakeTool)>,
+    /// Laid over `config.json`.
+    pub settings: Value,
+    /// In place of the files, after a bad edit.
+    pub last_good: Option<Sources>,
 }
 
 impl Start {
     pub fn new(turn: Turn, presence: Presence) -> Self {
-        Self { turn, refs: Vec::new(), presence, consent: None, events: None, notice: None }
+        Self {
+            turn,
+            refs: Vec::new(),
+            presence,
+            consent: None,
+            events: None,
+            notice: None,
+            deliver: false,
+            hosted: Hosted::default(),
+        }
     }
 
     pub(crate) fn detached_resume(session_id: &str) -> Self {
@@ -45,10 +69,24 @@ pub enum Consent {
 }
 
 /// Where an id is absent, the latest fitting session of the caller's directory and surface is meant.
+#[derive(Clone)]
 pub enum Turn {
-    New { draft: Draft, save: bool },
-    Continue { draft: Draft, id: Option<String> },
-    Resume { id: Option<String> },
+    New {
+        draft: Draft,
+        save: bool,
+    },
+    Continue {
+        draft: Draft,
+        id: Option<String>,
+    },
+    Resume {
+        id: Option<String>,
+    },
+    /// In the session of this id, which is opened if there is none.
+    Say {
+        id: String,
+        message: UserMessage,
+    },
 }
 
 impl Service {
@@ -58,9 +96,8 @@ impl Service {
         start: Start,
     ) -> Result<(RunHandle, Attached), ServiceError> {
         let refs = start.refs.iter().map(|text| text.parse()).collect::<Result<Vec<_>, _>>()?;
-        let (is_new, is_guess) =
-            (matches!(start.turn, Turn::New { .. }), matches!(start.turn, Turn::Resume { id: None }));
-        let (mut header, message) = self.locate(&caller, start.turn).await?;
+        let is_guess = matches!(start.turn, Turn::Resume { id: None });
+        let (mut header, message, is_new) = self.locate(&caller, start.turn).await?;
         if !is_new {
             keep_profile(&mut caller, &header)?;
         }
@@ -76,9 +113,20 @@ impl Service {
         let events =
             start.events.map(|target| EventTarget { path: caller.directory.join(&target.path), ..target });
         let client = (start.presence == Presence::Detached).then(|| caller.environment.clone());
-        let mut sources = self.sources(caller, &header.workspace)?;
+        let mut sources = match start.hosted.last_good {
+            Some(sources) => sources.in_project(&header.workspace)?,
+            None => self.sources(caller, &header.workspace)?,
+        };
+        sources.configure(&start.hosted.settings);
         header.profile = sources.profile().map(|profile| profile.name.clone());
-        warnings.extend(settings::check_background(&mut sources).err().map(|error| error.to_string()));
+        let owners_chat = Destination::Telegram { chat_id: None, topic: None, profile: None };
+        let chat = start
+            .deliver
+            .then(|| self.scheduler.reachable(&owners_chat, header.profile.as_deref()))
+            .transpose()?;
+        warnings.extend(
+            settings::check_background(&mut sources, self.surfaces).err().map(|error| error.to_string()),
+        );
         warnings.extend(self.settle_project(&mut sources, &header, start.consent)?);
         let promoted = self
             .switch
@@ -86,7 +134,7 @@ impl Service {
             .filter(|_| !names_a_model(&sources))
             .map(|switched| switched.model);
         let (display, log) = (sources.read()?, events.map(EventLog::open).transpose()?);
-        let (scheduler, session) = (Arc::clone(&self.scheduler), header.clone());
+        let more_tools = [self.schedule_tool(&header)].into_iter().chain(start.hosted.tools).collect();
         let request = RunRequest {
             header: header.clone(),
             is_new,
@@ -96,10 +144,7 @@ impl Service {
             warnings,
             presence: start.presence,
             promoted,
-            more_tools: vec![(
-                odek_runtime::SCHEDULE,
-                Box::new(move || Arc::new(ScheduleTool { scheduler, session }) as _),
-            )],
+            more_tools,
         };
         let (run, watcher) = self.runtime.start(request).await?;
         match client {
@@ -109,9 +154,22 @@ impl Service {
         }
         let mut attached = Attached::new(header.clone(), display, watcher);
         if let Some(log) = log {
-            attached.write_with(log.follow(self.runtime.watch_run(&run)?, header));
+            attached.write_with(
+                "the event file is incomplete",
+                log.follow(self.runtime.watch_run(&run)?, header.clone()),
+            );
+        }
+        if let Some(chat) = chat {
+            let delivering =
+                deliver(Arc::clone(&self.scheduler), self.runtime.watch_run(&run)?, chat, header);
+            attached.write_with("the answer was not delivered", delivering);
         }
         Ok((run, attached))
+    }
+
+    fn schedule_tool(&self, session: &Header) -> (&'static str, MakeTool) {
+        let (scheduler, session) = (Arc::clone(&self.scheduler), session.clone());
+        (odek_runtime::SCHEDULE, Box::new(move || Arc::new(ScheduleTool { scheduler, session }) as _))
     }
 
     /// Lets the project's sandbox settings count if they are approved, and otherwise says that they do not.
@@ -151,27 +209,34 @@ impl Service {
         Ok(None)
     }
 
+    /// The session, the message, and whether the session is new.
     async fn locate(
         &self,
         caller: &Caller,
         turn: Turn,
-    ) -> Result<(Header, Option<UserMessage>), ServiceError> {
+    ) -> Result<(Header, Option<UserMessage>, bool), ServiceError> {
         let (id, message) = match turn {
             Turn::New { draft, save } => {
                 let message = compose(draft, caller)?;
                 let header = Header { temporary: !save, ..header_for(Store::new_id(), caller) };
-                return Ok((header, Some(message)));
+                return Ok((header, Some(message), true));
             }
             Turn::Continue { draft, id } => {
                 let message = compose(draft, caller)?;
                 (self.named_or_latest(id, caller, SAVED).await?, Some(message))
             }
+            Turn::Say { id, message }
+                if matches!(self.store.reader(&id, 0), Err(StoreError::NoSession(_))) =>
+            {
+                return Ok((header_for(id, caller), Some(message), true));
+            }
+            Turn::Say { id, message } => (id, Some(message)),
             Turn::Resume { id } => (self.named_or_latest(id, caller, UNFINISHED).await?, None),
         };
         let header = self.store.header(&id)?;
         // A journal that lost its first record starts again where the caller is.
         let is_lost = header.workspace.as_os_str().is_empty();
-        Ok((if is_lost { header_for(id, caller) } else { Header { id, ..header } }, message))
+        Ok((if is_lost { header_for(id, caller) } else { Header { id, ..header } }, message, false))
     }
 
     pub async fn attach(&self, caller: Caller, id: Option<String>) -> Result<Attached, ServiceError> {

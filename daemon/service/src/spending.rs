@@ -26,14 +26,22 @@ pub struct Spending {
 
 impl Service {
     pub async fn spending(&self, caller: Caller, days: u32) -> Result<Spending, ServiceError> {
+        let tallied = self.own_spending(caller.clone(), days).await?;
+        Ok(Spending {
+            quotas: self.runtime.models().quotas(self.providers(caller)?.setting()).await,
+            ..tallied
+        })
+    }
+
+    /// It asks no provider for its quota.
+    pub(crate) async fn own_spending(&self, caller: Caller, days: u32) -> Result<Spending, ServiceError> {
         let mut providers = self.providers(caller)?;
         let budget = BudgetSettings::read(&mut providers.sources)?;
         let first = u16::try_from(days).ok().filter(|days| (1..=MOST_DAYS).contains(days));
         let period = first.and_then(|days| Day::ago(&budget, days - 1)).zip(Day::ago(&budget, 0));
         let (first, today) =
             period.ok_or(ServiceError::OutOfRange { flag: "--days", most: MOST_DAYS.into() })?;
-        let tallied = self.off_thread(move |store| tally(store, &budget, first, today)).await?;
-        Ok(Spending { quotas: self.runtime.models().quotas(providers.setting()).await, ..tallied })
+        self.off_thread(move |store| tally(store, &budget, first, today)).await
     }
 }
 

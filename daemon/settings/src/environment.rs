@@ -40,6 +40,12 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Environment {
 }
 
 impl Environment {
+    pub fn of_process() -> Self {
+        std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .collect()
+    }
+
     /// An empty variable counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
@@ -50,7 +56,7 @@ impl Environment {
     }
 
     /// This environment with `lower` filling in what it leaves unset.
-    pub(crate) fn over(&self, lower: &Self) -> Self {
+    pub fn over(&self, lower: &Self) -> Self {
         self.iter().chain(lower.iter().filter(|(name, _)| self.get(name).is_none())).collect()
     }
 }

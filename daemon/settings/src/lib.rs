@@ -12,9 +12,10 @@ mod section;
 mod sources;
 pub mod stored;
 pub mod text;
+pub mod travel;
 pub mod tree;
 
 pub use environment::{Environment, is_secret_name};
 pub use error::SettingsError;
 pub use section::{EnvKey, EnvKind, ProjectKey, ProjectRule, Section};
-pub use sources::{CONFIG_FILE, PROJECT_FILE, Sources, filed_secrets};
+pub use sources::{CONFIG_FILE, PROJECT_FILE, SECRETS_FILE, Sources, filed_secrets};

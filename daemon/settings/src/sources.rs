@@ -9,11 +9,11 @@ use serde_json::Value;
 use crate::environment::{is_secret_name, is_secret_value};
 use crate::layers::Layers;
 use crate::profile::{self, Profile};
-use crate::{Environment, ProjectRule, Section, SettingsError, expand, secrets_file, text, tree};
+use crate::{Environment, ProjectRule, Section, SettingsError, expand, secrets_file, text, travel, tree};
 
 pub const CONFIG_FILE: &str = "config.json";
 pub const PROJECT_FILE: &str = "odek.json";
-const SECRETS_FILE: &str = "secrets.env";
+pub const SECRETS_FILE: &str = "secrets.env";
 /// What `secrets.env` holds under such a name is a setting, and may well be seen in other text.
 const SETTING_ENDINGS: &[&str] = &["_URL", "_HOST", "_PROXY", "_MODEL", "_REGION", "_USER", "_NAME"];
 const MAX_FILE_BYTES: usize = 1 << 20;
@@ -51,6 +51,7 @@ impl Sources {
         let environment = client.over(&secrets);
         let (config_path, project_path) = (home.join(CONFIG_FILE), workspace.join(PROJECT_FILE));
         let mut config = read_object(&config_path)?;
+        travel::apply(home, &mut config)?;
         // The project's file is not expanded: it could otherwise copy a key into a request.
         expand::expand_all(&mut config, &environment);
         let name = options["profile"]
@@ -103,6 +104,11 @@ impl Sources {
     pub fn in_project(self, workspace: &Path) -> Result<Self, SettingsError> {
         let project_path = workspace.join(PROJECT_FILE);
         Ok(Self { project: read_object(&project_path)?, project_path, ..self })
+    }
+
+    /// Adds to what `config.json` says.
+    pub fn configure(&mut self, settings: &Value) {
+        tree::merge(&mut self.config, settings);
     }
 
     /// Adds to the highest layer.

@@ -14,12 +14,14 @@ mod run;
 mod schedule;
 mod session;
 mod spending;
+mod telegram;
 mod upkeep;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::stream::BoxStream;
+use odek_chat::Gateway;
 use odek_proto::v1::approvals_server::ApprovalsServer;
 use odek_proto::v1::audit_server::AuditServer;
 use odek_proto::v1::auth_server::AuthServer;
@@ -33,6 +35,7 @@ use odek_proto::v1::runs_server::RunsServer;
 use odek_proto::v1::schedules_server::SchedulesServer;
 use odek_proto::v1::sessions_server::SessionsServer;
 use odek_proto::v1::spending_server::SpendingServer;
+use odek_proto::v1::telegram_server::TelegramServer;
 use odek_proto::v1::upkeep_server::UpkeepServer;
 use odek_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER};
 use odek_service::Service;
@@ -49,11 +52,13 @@ type Streamed<T> = BoxStream<'static, Result<T, Status>>;
 #[derive(Clone)]
 struct Handlers {
     service: Arc<Service>,
+    gateway: Arc<Gateway>,
     started: Instant,
 }
 
-pub(crate) fn routes(service: &Arc<Service>) -> Result<Routes, DaemonError> {
-    let handlers = Handlers { service: Arc::clone(service), started: Instant::now() };
+pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<Routes, DaemonError> {
+    let handlers =
+        Handlers { service: Arc::clone(service), gateway: Arc::clone(gateway), started: Instant::now() };
     let runs = RunsServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let policy = PolicyServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let reflection = || {
@@ -74,6 +79,7 @@ pub(crate) fn routes(service: &Arc<Service>) -> Result<Routes, DaemonError> {
         .add_service(ProfilesServer::with_interceptor(handlers.clone(), same_version))
         .add_service(UpkeepServer::with_interceptor(handlers.clone(), same_version))
         .add_service(BackgroundServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(TelegramServer::with_interceptor(handlers.clone(), same_version))
         .add_service(DaemonServer::new(handlers))
         .add_service(tonic_health::server::health_reporter().1)
         .add_service(reflection().build_v1()?)

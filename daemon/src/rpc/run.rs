@@ -76,7 +76,13 @@ fn start(request: StartRequest) -> Result<Start, Status> {
         }
         None => request.interactive.then_some(Consent::Unasked),
     };
-    Ok(Start { turn, refs: request.external_refs, presence, consent, events, notice: None })
+    Ok(Start {
+        refs: request.external_refs,
+        consent,
+        events,
+        deliver: request.deliver,
+        ..Start::new(turn, presence)
+    })
 }
 
 /// A run whose client has gone must not go on spending.

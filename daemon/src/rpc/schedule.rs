@@ -96,7 +96,7 @@ impl Handlers {
             exec: job.exec.is_some(),
             enabled: job.enabled,
             timezone: zone.label(),
-            deliver: job.deliver.to_string(),
+            deliver: self.service.scheduler().destination(&job).to_string(),
             dir: self.service.scheduler().surroundings().folder_of(&job).display().to_string(),
             profile: job.profile.clone(),
             next_run: next.map(|slot| zone.rfc3339(slot)),

@@ -13,6 +13,7 @@ impl Upkeep for Handlers {
             sessions: swept.sessions,
             jobs: swept.jobs,
             logs: swept.logs,
+            media: swept.media,
             audit_files: swept.audit_files,
             index_bytes: swept.index_bytes,
         }))

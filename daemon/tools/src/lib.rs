@@ -3,6 +3,7 @@
 pub mod arguments;
 mod background;
 mod blocking;
+mod clarify;
 mod database;
 mod glob;
 mod listing;
@@ -17,6 +18,7 @@ mod write_file;
 
 use std::sync::Arc;
 
+pub use clarify::Clarify;
 pub use database::{Database, DatabaseError};
 pub use sql::Tables;
 pub use tool::{Context, Output, Tool};
@@ -41,6 +43,9 @@ pub const BACKGROUND: &[&str] = &[
     JOB_OUTPUT,
     background::Stop::NAME,
 ];
+pub const CLARIFY: &str = Clarify::NAME;
+/// A chat brings this tool.
+pub const SEND_MESSAGE: &str = "send_message";
 pub const JOB_OUTPUT: &str = background::Output::NAME;
 
 pub fn construct(name: &str) -> Option<Arc<dyn Tool>> {
@@ -56,6 +61,7 @@ pub fn construct(name: &str) -> Option<Arc<dyn Tool>> {
         background::Status::NAME => Typed::<background::Status>::shared(),
         background::Output::NAME => Typed::<background::Output>::shared(),
         background::Stop::NAME => Typed::<background::Stop>::shared(),
+        CLARIFY => Typed::<Clarify>::shared(),
         sql::Query::NAME => Typed::<sql::Query>::shared(),
         sql::Exec::NAME => Typed::<sql::Exec>::shared(),
         _ => return None,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use odek_core::{Action, ToolSpec, Wants};
 use odek_exec::{Executor, Files, JobSettings, Jobs};
+use odek_policy::Redactor;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -26,6 +27,8 @@ pub trait Tool: Send + Sync {
 #[derive(Clone)]
 pub struct Context {
     pub executor: Arc<dyn Executor>,
+    /// For what a tool sends elsewhere than to the model.
+    pub redactor: Redactor,
     pub jobs: Jobs,
     pub job_settings: JobSettings,
     pub jobs_outlive_run: bool,

@@ -80,6 +80,18 @@ fn receive(connection: usize, input: &mut BufReader<&TcpStream>) -> io::Result<R
     let headers: BTreeMap<_, _> = request.headers.iter().map(header).collect();
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     input.read_exact(&mut body)?;
+    if headers.contains_key("transfer-encoding") {
+        while read_chunk(input, &mut body)? > 0 {}
+    }
     let [method, path] = [request.method, request.path].map(|part| part.unwrap().to_owned());
     Ok(Received { connection, method, path, headers, body })
+}
+
+/// Returns its size.
+fn read_chunk(input: &mut BufReader<&TcpStream>, body: &mut Vec<u8>) -> io::Result<u64> {
+    let mut line = String::new();
+    input.read_line(&mut line)?;
+    let size = u64::from_str_radix(line.trim(), 16).map_err(io::Error::other)?;
+    input.take(size).read_to_end(body)?;
+    input.read_line(&mut line).map(|_| size)
 }

@@ -39,8 +39,10 @@ impl Mounts {
             Err(_) => path.to_owned(),
         };
         let mut mounts = Self::default();
-        fs::create_dir_all(boundary.output()).doing_to("create", &boundary.output())?;
-        mounts.bind(&boundary.output(), &boundary.output(), false);
+        for folder in [boundary.output(), boundary.session.join(crate::MEDIA_FOLDER)] {
+            fs::create_dir_all(&folder).doing_to("create", &folder)?;
+            mounts.bind(&folder, &folder, false);
+        }
         for (path, access) in boundary
             .rules()
             .into_iter()

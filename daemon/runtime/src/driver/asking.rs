@@ -93,7 +93,9 @@ impl Driver {
                     return Err(Failure::TooLong(error));
                 }
             }
-            Setback::Down { error, wait } if self.purse.is_unattended() => self.park(error, wait).await?,
+            Setback::Down { error, wait } if self.purse.presence.outwaits_outages() => {
+                self.park(error, wait).await?
+            }
             Setback::Down { error, .. } | Setback::Failed(error) => return Err(error.into()),
         }
         Ok(())

@@ -13,6 +13,10 @@ impl Driver {
     pub(super) async fn run_calls(&mut self, calls: Vec<ToolCall>) -> Result<(), StoreError> {
         let (mut admitted, mut records) = (Vec::new(), Vec::new());
         for call in calls {
+            // It is not read-only, so it comes alone.
+            if let Some(question) = self.clarification(&call) {
+                return self.clarify(&call, question).await;
+            }
             match self.toolbox.admit(call, &self.journal).await? {
                 Admission::Run(call) => {
                     records.push(Record::Intent(call.intent.clone()));
@@ -49,14 +53,19 @@ impl Driver {
         Ok(())
     }
 
-    async fn put(&mut self, mut question: Question) -> Result<(), StoreError> {
-        // A question that outlived its daemon keeps its id, which the user may have noted.
+    /// A question that outlived its daemon keeps its id, which the user may have noted.
+    pub(super) fn with_earlier_id(&self, mut question: Question) -> Question {
         let earlier = self.journal.session().open_question(Utc::now());
         if let Some(earlier) =
             earlier.filter(|earlier| earlier.call_id == question.call_id && earlier.needs == question.needs)
         {
             question.id.clone_from(&earlier.id);
         }
+        question
+    }
+
+    async fn put(&mut self, question: Question) -> Result<(), StoreError> {
+        let question = self.with_earlier_id(question);
         let (id, call_id, left) =
             (question.id.clone(), question.call_id.clone(), question.expires - Utc::now());
         let session = self.journal.session().header.id.clone();

@@ -3,6 +3,7 @@
 mod asking;
 mod background;
 mod calling;
+mod steering;
 
 use std::time::Instant;
 
@@ -17,7 +18,7 @@ use crate::berth::Berths;
 use crate::budget::Purse;
 use crate::feed::{Closing, Feed};
 use crate::recorder::Recorder;
-use crate::registry::Answers;
+use crate::registry::{Answers, Steering};
 use crate::toolbox::Toolbox;
 
 pub(crate) struct Driver {
@@ -29,6 +30,7 @@ pub(crate) struct Driver {
     pub berths: Berths,
     pub store: Store,
     pub answers: Answers,
+    pub steering: Steering,
     /// Stops the run at once.
     pub cancel: CancellationToken,
     /// Stops it before its next effect.
@@ -89,7 +91,11 @@ impl Driver {
 
     async fn perform(&mut self, effect: Effect) -> Result<(), Failure> {
         match effect {
-            Effect::Ask { allow_calls } if self.note_jobs(allow_calls)? => Ok(()),
+            Effect::Ask { allow_calls }
+                if self.note_jobs(allow_calls)? || (allow_calls && self.take_steering()?) =>
+            {
+                Ok(())
+            }
             Effect::Ask { allow_calls } => self.ask(allow_calls).await,
             Effect::Digest => Ok(self.digest().await?),
             Effect::Run(calls) => Ok(self.run_calls(calls).await?),

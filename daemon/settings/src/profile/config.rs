@@ -21,6 +21,9 @@ const RENAMED: &[(&str, &str)] = &[
     ("database.max_affected_rows", "database.max_affected_rows"),
 ];
 
+const PASSED_ON: &[&str] =
+    &["telegram.token_env", "telegram.allowed_users", "telegram.allowed_chats", "telegram.default_chat_id"];
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Provider {
@@ -56,6 +59,7 @@ pub(super) fn translate(tables: Vec<Table>, folder: &Path) -> Result<(Value, Vec
             let key = if name.is_empty() { key } else { format!("{name}.{key}") };
             match RENAMED.iter().find(|(written, _)| *written == key) {
                 Some((_, setting)) => tree::set(&mut settings, setting, value),
+                None if PASSED_ON.contains(&key.as_str()) => tree::set(&mut settings, &key, value),
                 None if key == "system_files" => {
                     files = serde_json::from_value(value)
                         .map_err(|_| "`system_files` must be a list of files")?;
@@ -80,11 +84,13 @@ fn refuse_keys(table: &Table) -> Result<(), String> {
     let echoes =
         |value: &Value| value.as_str().is_some_and(|command| command.trim_start().starts_with("echo "));
     let found = table.fields.iter().find(|(key, value)| match key.as_str() {
-        "api_key" | "token" | "secret" => true,
+        "api_key" | "bot_token" | "token" | "secret" => true,
         key => key == "api_key_cmd" && echoes(value),
     });
     found.map_or(Ok(()), |(key, _)| {
-        Err(format!("`{key}` holds a secret; put it in secrets.env and name it in `api_key_env`"))
+        Err(format!(
+            "`{key}` holds a secret; put it in secrets.env and name it in `api_key_env` or `token_env`"
+        ))
     })
 }
 

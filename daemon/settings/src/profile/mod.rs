@@ -93,6 +93,11 @@ impl Profile {
         Ok(Self { name: name.into(), folder: Some(folder), settings, unused_keys })
     }
 
+    /// What it says itself for a dotted key, leaving aside the layers below.
+    pub fn own(&self, key: &str) -> Option<&Value> {
+        crate::tree::get(&self.settings, key)
+    }
+
     pub(crate) fn origin(&self) -> String {
         format!("the profile {}", self.name)
     }

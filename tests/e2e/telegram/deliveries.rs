@@ -1,0 +1,110 @@
+//! What reaches the chat unasked: jobs' results, `--deliver` and the watchdog's alerts.
+
+use super::*;
+use crate::schedule::{add, history, run_with};
+
+#[test]
+fn a_job_goes_to_the_owners_chat_whose_next_turn_knows_of_it() {
+    let phone = Phone::new(|request| {
+        if last_said(request).contains("scheduled job") {
+            says("Rain today. Want details?")
+        } else {
+            echo(request)
+        }
+    });
+    phone.asks("hello");
+    assert_has(
+        &phone.rig.odek(&["schedule", "add", "--in", "1s", "--name", "weather", "look"]).ok().stdout,
+        "Delivery: telegram:11",
+    );
+    assert_eq!(phone.gets("Want details?").chat, ANN);
+    run_with(&phone.rig, "weather", "sent");
+    phone.crash();
+    phone.asks("yes");
+    assert_has(
+        &phone.rig.model.last_request().said_by("user")[1],
+        "job `weather` has sent to this chat ---\nRain today. Want details?",
+    );
+    phone.asks("thanks");
+    assert_eq!(phone.rig.model.last_request().text.matches("Rain today").count(), 1);
+}
+
+#[test]
+fn a_reminder_comes_to_the_topic_that_asked_for_it() {
+    let phone = Phone::new(|request| {
+        if request.ends_with_result() {
+            says("I will")
+        } else {
+            calls("schedule", json!({"when": "+1s", "say": "Cake!"}))
+        }
+    });
+    phone.send(
+        BOB,
+        GROUP,
+        json!({"text": "@odek_bot remind me", "message_thread_id": 7, "is_topic_message": true}),
+    );
+    wait_until("it comes", || phone.texts().contains(&"Cake!".into()));
+    assert!(phone.sent().iter().all(|sent| sent.chat == GROUP && sent.given["message_thread_id"] == 7));
+}
+
+#[test]
+fn only_the_missing_parts_of_a_result_are_sent_again_and_say_how_late_they_are() {
+    let phone = Phone::with(Rig::new([]), json!({"telegram": {"max_msg_length": 100}}));
+    let is_up = Latch::default();
+    let seen = is_up.clone();
+    phone.api.meddle(move |_, given| {
+        (given["text"].as_str().is_some_and(|text| text.contains("two")) && !seen.is_open())
+            .then(|| refusal(502, "Bad Gateway"))
+    });
+    let task = ["one ", "two ", "end "].map(|word| word.repeat(15)).join("\n\n");
+    let job = json!({"id": "a", "at": "2020-01-01T09:00:00Z", "task": task, "verbatim": true, "deliver": {"kind": "telegram", "chat_id": BOB}});
+    phone.rig.write_private("schedules.json", json!({"jobs": [job]}).to_string());
+    wait_until("a part fails", || history(&phone.rig, "a")[0]["delivery_error"].is_string());
+    assert_eq!(
+        (&phone.status()["outbound"]["state"], &phone.status()["inbound"]["state"]),
+        (&json!("failing"), &json!("ok"))
+    );
+    phone.crash();
+    is_up.open();
+    run_with(&phone.rig, "a", "sent");
+    let words: Vec<_> =
+        phone.texts().iter().map(|text| text.split_once("min late] ").unwrap().1[..3].to_owned()).collect();
+    assert_eq!(words, ["one", "two", "end"]);
+}
+
+#[test]
+fn a_run_delivers_its_answer_or_its_failure_and_is_refused_without_a_chat() {
+    let phone = Phone::with(Rig::new([says("The disk is **fine**"), fails(400, "no such thing")]), json!({}));
+    assert_eq!(phone.rig.odek(&["run", "--deliver", "check"]).ok().stdout, "The disk is **fine**\n");
+    phone.gets("The disk is fine");
+    phone.rig.odek(&["run", "--deliver", "check again"]).exits(1);
+    phone.gets("check again failed");
+    let alone = Rig::new([]);
+    alone.odek(&["run", "--deliver", "check"]).fails_with("odek telegram pair");
+    alone
+        .odek(&["schedule", "add", "--in", "1h", "--deliver", "telegram", "x"])
+        .fails_with("odek telegram pair");
+    add(&alone, &["--in", "1h", "x"]);
+}
+
+#[test]
+fn the_watchdog_tells_the_chat_itself_that_the_daemon_is_dead() {
+    let phone = Phone::new(echo);
+    let watchdog = || {
+        Running::start(phone.rig.program(std::path::Path::new(ODEK).with_file_name("odekd")).arg("watchdog"))
+            .wait()
+    };
+    wait_until("it has left its note", || phone.rig.odek_home().join("schedule-health.json").exists());
+    assert_eq!(watchdog().ok().stdout, "");
+    phone.rig.kill_daemon();
+    phone.api.meddle(|_, _| Some(refusal(403, "Forbidden: bot was blocked by the user")));
+    watchdog().exits(2);
+    phone.api.meddle(|_, _| None);
+    watchdog().ok();
+    watchdog().ok();
+    assert!(
+        matches!(&phone.texts()[..], [alert] if alert.contains("odekd is not running")),
+        "{:?}",
+        phone.texts()
+    );
+}
