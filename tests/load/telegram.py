@@ -127,6 +127,8 @@ async def main() -> None:
                 await measure(server, json.loads(started)["pid"])
             finally:
                 subprocess.run([sys.argv[1], "daemon", "stop"], env=env, capture_output=True)
+        server.arrived.set()
+        await asyncio.sleep(PAUSE_SECONDS)
         listener.close()
 
 

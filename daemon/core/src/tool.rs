@@ -1,6 +1,7 @@
 //! What the turn machine, the gate and the tools all need to know about a tool.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// JSON Schema of the arguments.
-    pub parameters: serde_json::Value,
+    /// JSON Schema of the arguments. All runs share it, since as a tree it is most of what one holds.
+    pub parameters: Arc<serde_json::Value>,
     /// Read-only calls run side by side, and their intent need not be synced first.
     pub read_only: bool,
 }

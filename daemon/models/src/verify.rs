@@ -85,7 +85,7 @@ fn probe_epoch() -> Epoch {
     let tool = ToolSpec {
         name: PROBE.into(),
         description: "Trades a token for a receipt.".into(),
-        parameters,
+        parameters: parameters.into(),
         read_only: true,
     };
     Epoch {

@@ -56,7 +56,7 @@ impl Runtime {
     pub async fn start(&self, request: RunRequest) -> Result<(RunHandle, Watcher), RunError> {
         let session_id = request.header.id.clone();
         let claim = self.claim(&session_id)?;
-        let Loaded { session, len, damaged, .. } = if request.is_new {
+        let Loaded { mut session, len, damaged, .. } = if request.is_new {
             Loaded {
                 session: Session::new(&session_id, chrono::Utc::now()),
                 damaged: 0,
@@ -88,6 +88,10 @@ impl Runtime {
         if !is_new {
             opening.extend(self.undone(&session_id).into_iter().map(Record::Notice));
             let _ = std::fs::remove_file(self.store.files_of(&session_id).join(UNDONE_FILE));
+        }
+        // The same schemas, but those that all runs share.
+        if session.epoch.tools == toolbox.specs() {
+            session.epoch.tools = toolbox.specs();
         }
         let open_calls = session.open_calls().cloned().collect();
         let journal = Recorder::new(self.store.extend(session, len)?, redactor, self.trail.clone());

@@ -1,12 +1,22 @@
 //! Typed arguments: their schema for the model, and reading what it sends.
 
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 /// The derived schema, cut down to the keywords that every provider accepts.
-pub fn schema<T: JsonSchema>() -> Value {
+pub fn schema<T: JsonSchema + 'static>() -> Arc<Value> {
+    static DERIVED: Mutex<BTreeMap<TypeId, Arc<Value>>> = Mutex::new(BTreeMap::new());
+    let mut derived = DERIVED.lock().unwrap_or_else(PoisonError::into_inner);
+    Arc::clone(derived.entry(TypeId::of::<T>()).or_insert_with(|| derive::<T>().into()))
+}
+
+fn derive<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     let derived = settings.into_generator().into_root_schema_for::<T>().to_value();
     let properties = derived["properties"].as_object().into_iter().flatten();

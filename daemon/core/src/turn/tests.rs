@@ -5,7 +5,7 @@ fn start(max_iterations: u32) -> Session {
     let tool = |name: &str, read_only| ToolSpec {
         name: name.into(),
         description: String::new(),
-        parameters: serde_json::Value::Null,
+        parameters: Default::default(),
         read_only,
     };
     let mut session = Session::new("s", Time::default());
