@@ -25,6 +25,7 @@ mod policy;
 mod power;
 mod profiles;
 mod providers;
+mod repl;
 mod rig;
 mod runs;
 mod sandbox;
