@@ -62,7 +62,7 @@ async fn print_output(
     let mut request = ReadJobRequest { id, since: 0 };
     loop {
         let page = daemon.call(async |to| BackgroundClient::new(to).read(request.clone()).await).await?;
-        let is_last = !(follow || page.has_more) || (page.status != "running" && !page.has_more);
+        let is_last = !page.has_more && (!follow || page.status != "running");
         if page.dropped > 0 {
             render::complain(&format!("{} earlier bytes are no longer kept", page.dropped));
         }

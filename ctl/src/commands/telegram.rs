@@ -57,7 +57,9 @@ impl Telegram {
                 )
             }
             Some(Verb::Status) => {
-                let bots = bots(&mut daemon).await?;
+                let mut bots = bots(&mut daemon).await?;
+                let profile = caller.environment.get(odek_proto::PROFILE_VARIABLE);
+                bots.retain(|bot| profile.is_none() || bot.profile.as_ref() == profile);
                 let lines: Vec<_> = bots
                     .iter()
                     .flat_map(|bot| [render::bot(bot)].into_iter().chain(bot.troubles.clone()))

@@ -8,7 +8,7 @@ use chrono::Utc;
 use odek_policy::Redactor;
 use odek_runtime::RunHandle;
 use odek_schedule::Letter;
-use odek_service::{Caller, Service};
+use odek_service::{Caller, Service, slash};
 use odek_settings::Sources;
 use odek_store::{Change, StoreError};
 use serde_json::Value;
@@ -214,7 +214,8 @@ impl Desk {
     ) -> Result<T, Fault> {
         let sent = send.await;
         let fault = sent.as_ref().err().map(|fault| format!("cannot send to chat {place}: {fault}"));
-        if self.health(|health| health.outbound.note(fault.clone())) {
+        let is_stopping = self.service.runtime().stopping().is_cancelled();
+        if !is_stopping && self.health(|health| health.outbound.note(fault.clone())) {
             self.log(fault.as_deref().unwrap_or("sending works again"));
         }
         sent
@@ -226,20 +227,26 @@ impl Desk {
 
     /// Sends the first part of a job's result that has not been sent, and says whether that was the last.
     pub async fn carry(self: &Arc<Self>, place: Place, letter: &Letter) -> Result<bool, Fault> {
-        let parts = self.parts(&letter.text, LATENESS_UNITS);
+        let markdown = match letter.is_output {
+            true if letter.text.contains('\n') => slash::fenced(&letter.text),
+            true => slash::literal(&letter.text),
+            false => letter.text.clone(),
+        };
+        let parts = self.parts(&markdown, LATENESS_UNITS);
         let Some(part) = parts.get(letter.parts_sent) else { return Ok(true) };
         let (mut text, is_last) = (
             Text::literal(&letter.lateness(Utc::now()).unwrap_or_default()),
             letter.parts_sent + 1 == parts.len(),
         );
         text.append(part);
-        let buttons = if is_last { markup::offered(&letter.text) } else { Vec::new() };
+        let buttons = if is_last { markup::offered(&markdown) } else { Vec::new() };
         self.post(Post { buttons: &buttons, ..Post::new(place, &text) }).await?;
         if letter.parts_sent == 0 {
             let sent = Quote {
                 source: format!("what your job `{}` has sent to this chat", letter.name),
                 text: letter.text.clone(),
                 is_foreign: letter.tainted,
+                sent: None,
             };
             let noted = self.accept(vec![Incoming::new(place, Kind::Sent(sent))], Change::default()).await;
             noted.unwrap_or_else(|error| tracing::error!("{error}"));

@@ -1,6 +1,6 @@
 //! What arrives in a chat, in no platform's terms. It is stored until its answer is, so its JSON is a format.
 
-use odek_core::Choice;
+use odek_core::{Choice, Time};
 use odek_policy::Redactor;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,10 @@ pub struct Said {
     pub quotes: Vec<Quote>,
     /// The messages of one album share it.
     pub album: Option<String>,
+    /// It is as long as a message can be, so the rest of a paste may follow.
+    pub is_cut: bool,
+    /// A comment on it comes as the message before.
+    pub is_forward: bool,
     /// It is in a group and not for the bot, unless another message of its album is.
     pub is_aside: bool,
     /// The message whose button has said it.
@@ -67,6 +71,8 @@ pub struct Quote {
     pub text: String,
     /// Nor the bot's own.
     pub is_foreign: bool,
+    /// When the bot sent it, if it is the bot's.
+    pub sent: Option<Time>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -100,12 +106,17 @@ impl Incoming {
 }
 
 impl Said {
-    /// Takes in another message of its album.
+    pub(crate) fn goes_on_in(&self, next: &Self) -> bool {
+        self.speaker == next.speaker && (self.is_cut || (next.is_forward && next.album.is_none()))
+    }
+
+    /// Takes in another message that belongs to it.
     pub(crate) fn join(&mut self, other: Self) {
         self.text = format!("{}\n{}", self.text, other.text).trim().to_owned();
         self.files.extend(other.files);
         let new: Vec<_> = other.quotes.into_iter().filter(|quote| !self.quotes.contains(quote)).collect();
         self.quotes.extend(new);
+        self.is_cut = other.is_cut;
         self.is_aside &= other.is_aside;
         self.held_a_secret |= other.held_a_secret;
     }

@@ -39,6 +39,9 @@ pub trait Courier: Send + Sync {
     /// The chat in which a profile's owner is reached.
     fn owners_chat(&self, profile: Option<&str>) -> Option<i64>;
 
+    /// Whether it is a chat in which nobody is let in.
+    fn has_shut_out(&self, to: &Destination) -> bool;
+
     /// Sends the first part that has not been sent, and says whether that was the last.
     async fn send_part(&self, letter: &Letter) -> Result<bool, String>;
 

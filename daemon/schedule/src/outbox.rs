@@ -15,6 +15,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
 
 use crate::{Delivery, Destination, Outcome, Run, ScheduleError, Surroundings};
 
@@ -26,6 +27,7 @@ const MOST_ATTEMPTS: u32 = 20;
 const LONGEST_WAIT: TimeDelta = TimeDelta::days(1);
 const LONGEST_PAUSE_SECONDS: u64 = 2 * 3600;
 const LATE: TimeDelta = TimeDelta::minutes(5);
+const FAREWELL: Duration = Duration::from_secs(3);
 const SEND_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct Letter {
     /// Outside content may have steered its words.
     #[serde(default)]
     pub tainted: bool,
+    /// A command wrote it, so it is no Markdown.
+    #[serde(default)]
+    pub is_output: bool,
     /// How many messages of a long one have arrived in a chat.
     #[serde(default)]
     pub parts_sent: usize,
@@ -60,6 +65,7 @@ impl Letter {
             to,
             text,
             tainted: false,
+            is_output: false,
             parts_sent: 0,
             run_key: String::new(),
             queued: now,
@@ -90,11 +96,18 @@ pub(crate) struct Outbox {
     /// A destination has a queue for as long as it has a courier. Standard output needs none.
     queues: Mutex<HashMap<Destination, VecDeque<Letter>>>,
     printable: Notify,
+    /// The sends that are under way or not yet noted.
+    sending: TaskTracker,
 }
 
 impl Outbox {
     pub fn new(around: Arc<Surroundings>) -> Arc<Self> {
-        Arc::new(Self { around, queues: Mutex::default(), printable: Notify::new() })
+        Arc::new(Self {
+            around,
+            queues: Mutex::default(),
+            printable: Notify::new(),
+            sending: TaskTracker::new(),
+        })
     }
 
     fn queues(&self) -> MutexGuard<'_, HashMap<Destination, VecDeque<Letter>>> {
@@ -130,6 +143,10 @@ impl Outbox {
     /// Delivers one destination's letters in order.
     async fn carry(self: Arc<Self>, to: Destination) {
         while let Some(mut letter) = self.first(&to) {
+            let (sending, stopping) = (self.sending.token(), self.around.runtime.stopping());
+            if stopping.is_cancelled() && !matches!(to, Destination::Log) {
+                return;
+            }
             let sent = match &to {
                 Destination::Webhook { url } => self.call(url, &letter).await,
                 Destination::Telegram { .. } => self.chat(&mut letter).await,
@@ -140,15 +157,23 @@ impl Outbox {
             letter.attempts += 1;
             match sent {
                 Ok(()) => self.settle(&letter, Delivery::Sent, None).await,
+                Err(_) if stopping.is_cancelled() => return,
                 Err(error) if letter.attempts >= MOST_ATTEMPTS => self.give_up(&letter, &error).await,
                 Err(error) => {
                     tracing::warn!(job = letter.job, "cannot deliver to {to}: {error}");
                     self.settle(&letter, Delivery::Pending, Some(error)).await;
+                    drop(sending);
                     let pause = (1 << (letter.attempts - 1)).min(LONGEST_PAUSE_SECONDS);
                     tokio::time::sleep(Duration::from_secs(pause)).await;
                 }
             }
         }
+    }
+
+    /// Lets a send that is under way be noted, so that the next daemon does not repeat it.
+    pub async fn stop(&self) {
+        self.sending.close();
+        let _ = tokio::time::timeout(FAREWELL, self.sending.wait()).await;
     }
 
     /// Each part that arrives is noted, so that none is sent again.

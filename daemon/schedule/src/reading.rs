@@ -10,10 +10,12 @@ use crate::catalog::{self, Defined, Definition, JobsFile};
 use crate::scheduler::{Book, Entry};
 use crate::{Fault, JOBS_FILE, Job, ScheduleError, ScheduleSettings, Surroundings};
 
+type Setup = (ScheduleSettings, Option<profile::Profile>);
+
 struct Reading<'a> {
     around: &'a Surroundings,
     /// By profile.
-    settings: HashMap<Option<String>, Result<(ScheduleSettings, Option<profile::Profile>), String>>,
+    settings: HashMap<Option<String>, Result<Setup, String>>,
     faults: Vec<Fault>,
 }
 

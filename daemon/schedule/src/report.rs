@@ -114,7 +114,15 @@ impl Entries<'_> {
         );
         if is_sent {
             let letter = Letter::new(job.label(), self.scheduler.destination(job), text, now);
-            let letter = Letter { job: job.id.clone(), outcome, slot, run_key, tainted, ..letter };
+            let letter = Letter {
+                job: job.id.clone(),
+                outcome,
+                slot,
+                run_key,
+                tainted,
+                is_output: job.exec.is_some(),
+                ..letter
+            };
             self.add_letter(letter);
         }
     }

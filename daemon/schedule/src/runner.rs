@@ -14,10 +14,11 @@ use tokio::task::JoinHandle;
 use crate::history::Claimed;
 use crate::report::Report;
 use crate::scheduler::{Entry, ROUND};
-use crate::{Job, Letter, Outcome, Rights, ScheduleError, ScheduleSettings, Scheduler};
+use crate::{Destination, Job, Letter, Outcome, Rights, ScheduleError, ScheduleSettings, Scheduler};
 
 /// Commands have turns of their own, so that none waits behind a model.
 const MOST_COMMANDS: u16 = 16;
+const SHUT_OUT: &str = "it was switched off, since the chat that asked for it is no longer let in";
 const SILENT: &str = "[SILENT]";
 const UNKNOWN_OUTCOME: &str =
     "the daemon stopped while the command ran, so its outcome is unknown; it was not run again";
@@ -46,7 +47,7 @@ impl Scheduler {
     /// The task gives nothing if the daemon stops first. The claim then stands for its next start.
     pub(crate) fn launch(
         self: &Arc<Self>,
-        entry: Entry,
+        mut entry: Entry,
         claimed: Claimed,
     ) -> JoinHandle<Option<(Report, Option<Letter>)>> {
         let this = Arc::clone(self);
@@ -54,7 +55,14 @@ impl Scheduler {
             let _turn = this.around.runtime.stopping().run_until_cancelled(this.turn(&entry.job)).await?;
             let started = claimed.started.or(Some(Utc::now()));
             // Boxed, so that the many jobs that wait for a turn stay small.
-            let said = Box::pin(this.perform(&entry.job, &claimed)).await;
+            let said = if this.has_lost_its_user(&entry.job) {
+                Arc::make_mut(&mut entry.job).deliver = Destination::Owner;
+                Box::pin(this.enable(&entry.job.id, false))
+                    .await
+                    .map(|_| (String::new(), Some(SHUT_OUT.into())))
+            } else {
+                Box::pin(this.perform(&entry.job, &claimed)).await
+            };
             let (text, error) = match said {
                 Err(ScheduleError::Run(RunError::Stopping)) => return None,
                 said => said.unwrap_or_else(|error| (String::new(), Some(error.to_string()))),
@@ -68,6 +76,11 @@ impl Scheduler {
             ))
             .await
         })
+    }
+
+    fn has_lost_its_user(&self, job: &Job) -> bool {
+        job.by_model
+            && self.around.courier().is_some_and(|courier| courier.has_shut_out(&self.destination(job)))
     }
 
     async fn is_tainted(&self, job: &Job, session: Option<&str>) -> bool {

@@ -99,6 +99,7 @@ impl Scheduler {
     pub async fn stop(&self) {
         self.runners.close();
         self.runners.wait().await;
+        self.outbox.stop().await;
     }
 
     /// Returns when the next slot is due.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use odek_core::Header;
 use odek_runtime::RunHandle;
 use odek_settings::{Environment, tree};
 
@@ -77,6 +78,10 @@ impl Service {
     async fn resume_one(self: &Arc<Self>, id: &str) -> Result<(), ServiceError> {
         let session = self.store.load(id).await?.session;
         let has_ended = session.status().is_some_and(|status| status != odek_core::Status::Cancelled);
+        if has_ended && self.owes_delivery(id) {
+            let header = Header { tainted: session.is_tainted, ..session.header };
+            return self.deliver(self.runtime.watch(id).await?, self.owners_chat(&header)?, header).await;
+        }
         // The answer to its question takes it up.
         if has_ended || session.open_question(chrono::Utc::now()).is_some() {
             return Ok(());

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use odek_core::{Header, Status, UserMessage};
 use odek_exec::ExecSettings;
 use odek_runtime::{MakeTool, Presence, RunHandle, RunRequest, names_a_model};
-use odek_schedule::{Destination, ScheduleTool};
+use odek_schedule::ScheduleTool;
 use odek_settings::Sources;
 use odek_store::{Granted, Store, StoreError, Summary};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::compose::compose;
-use crate::delivery::deliver;
 use crate::events::EventLog;
 use crate::{Attached, Caller, Draft, EventTarget, Service, ServiceError, settings};
 
@@ -96,6 +95,7 @@ impl Service {
         start: Start,
     ) -> Result<(RunHandle, Attached), ServiceError> {
         let refs = start.refs.iter().map(|text| text.parse()).collect::<Result<Vec<_>, _>>()?;
+        let is_resume = matches!(start.turn, Turn::Resume { .. });
         let is_guess = matches!(start.turn, Turn::Resume { id: None });
         let (mut header, message, is_new) = self.locate(&caller, start.turn).await?;
         if !is_new {
@@ -119,11 +119,12 @@ impl Service {
         };
         sources.configure(&start.hosted.settings);
         header.profile = sources.profile().map(|profile| profile.name.clone());
-        let owners_chat = Destination::Telegram { chat_id: None, topic: None, profile: None };
-        let chat = start
-            .deliver
-            .then(|| self.scheduler.reachable(&owners_chat, header.profile.as_deref()))
-            .transpose()?;
+        let chat = match start.deliver {
+            true => Some(self.owners_chat(&header)?),
+            false => (is_resume && self.owes_delivery(&header.id))
+                .then(|| self.owners_chat(&header).ok())
+                .flatten(),
+        };
         warnings.extend(
             settings::check_background(&mut sources, self.surfaces).err().map(|error| error.to_string()),
         );
@@ -160,9 +161,12 @@ impl Service {
             );
         }
         if let Some(chat) = chat {
-            let delivering =
-                deliver(Arc::clone(&self.scheduler), self.runtime.watch_run(&run)?, chat, header);
+            // Its earlier runs may have read outside content.
+            header.tainted |= !is_new;
+            let delivering = self.deliver(self.runtime.watch_run(&run)?, chat, header);
             attached.write_with("the answer was not delivered", delivering);
+        } else if !is_new {
+            self.forget_delivery(&header.id);
         }
         Ok((run, attached))
     }

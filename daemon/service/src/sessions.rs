@@ -55,6 +55,7 @@ impl Service {
         self.runtime.retire(id).await;
         self.store.delete(id).await?;
         self.disown(id);
+        self.forget_delivery(id);
         Ok(())
     }
 

@@ -167,3 +167,33 @@ fn the_model_asks_and_goes_on_with_a_tap_after_a_crash_or_with_typed_words() {
     phone.say("Ann");
     phone.gets("re Ann");
 }
+
+#[test]
+fn what_the_model_writes_beside_a_call_is_kept_unless_it_only_announces_it() {
+    let beside = |text: &str, reply| match reply {
+        Reply::Turn { calls, .. } => Reply::Turn { text: text.into(), calls },
+        other => other,
+    };
+    let script = [
+        beside("Let me look.", shell("true")),
+        beside(
+            "A is cheap but slow.",
+            calls(
+                "clarify",
+                json!({"question": "Which?", "choices": ["A", "Remove the old log files in the archive folder, except those from December"]}),
+            ),
+        ),
+        beside("The answer is 42, since six sevens make that.", shell("true")),
+        says("It is saved."),
+    ];
+    let phone = Phone::with(Rig::new(script), json!({"tool_progress": "off"}));
+    phone.say("go");
+    let question = phone.gets("Which?");
+    assert!(question.text.starts_with("A is cheap but slow."));
+    phone.tap(ANN, &question, phone.buttons(&question)[1]["text"].as_str().unwrap());
+    assert_eq!(
+        phone.gets("It is saved.").text,
+        "The answer is 42, since six sevens make that.\n\nIt is saved."
+    );
+    assert_has(&last_said(&phone.rig.model.last_request()), "except those from December");
+}

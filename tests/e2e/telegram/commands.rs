@@ -16,7 +16,7 @@ fn every_command_is_in_the_menu_and_answers() {
     for (command, part) in [
         ("/help", "/cd [FOLDER]: Start"),
         ("/start", "I am odek"),
-        ("/stats", "Today: 1 requests"),
+        ("/stats", "Today: 1 request,"),
         ("/context", "user messages"),
         ("/mode off", "only the answer"),
         ("/mode loud", "write /mode"),
@@ -47,7 +47,7 @@ fn conversations_are_begun_listed_resumed_and_pruned_within_their_chat() {
     assert_has(&phone.asks("/resume tg-11"), "apples");
     assert_has(&phone.asks("/cd"), "odek/default");
     assert_has(&phone.asks("/cd ~/.odek"), "cannot work in");
-    assert_has(&phone.asks("/prune 0"), ": 1.");
+    assert_has(&phone.asks("/prune 0"), "Deleted 1 conversation ");
     phone.asks("more");
     assert_eq!(phone.rig.model.last_request().said_by("assistant"), ["re apples"]);
     assert!(phone.rig.journal("tg-12").exists());

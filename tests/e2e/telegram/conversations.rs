@@ -152,3 +152,75 @@ fn a_bad_edit_leaves_the_chat_on_the_last_good_settings_and_a_failed_run_says_wh
     assert!(answer.contains("last good settings") && answer.contains("re my key is [REDACTED"), "{answer}");
     assert_eq!(phone.asks("again"), "re again");
 }
+
+#[test]
+fn a_move_during_a_run_is_refused_and_holds_up_nothing() {
+    let phone = Phone::new(echo);
+    phone.say("$ until test -e go; do sleep 0.01; done");
+    phone.gets("shell until");
+    phone.say("/cd /nowhere");
+    phone.say("/status");
+    phone.gets("still working");
+    phone.gets("Working");
+}
+
+#[test]
+fn a_member_of_a_listed_group_is_no_owner() {
+    let phone = Phone::with(
+        Rig::scripted(echo),
+        json!({"telegram": {"allowed_users": [], "allowed_chats": [GROUP]}}),
+    );
+    phone.send(STRANGER, GROUP, json!({"text": "/cd ~"}));
+    phone.gets("owner");
+}
+
+#[test]
+fn a_reply_to_an_answer_of_an_earlier_conversation_is_outside_content() {
+    let phone = Phone::new(echo);
+    phone.asks("/new");
+    let earlier = message(BOT, ANN, json!({"message_id": 3, "date": 1_700_000_000, "text": "an old answer"}));
+    phone.send(ANN, ANN, json!({"text": "and?", "reply_to_message": earlier}));
+    phone.gets("re and?");
+    assert_has(&phone.asks("/status"), "outside content");
+}
+
+#[test]
+fn a_split_paste_or_a_forward_with_its_comment_is_one_turn() {
+    let phone = Phone::new(|_| says("read"));
+    phone.rig.odek(&["daemon", "stop"]).ok();
+    phone.send(BOB, BOB, json!({"text": "is this true?"}));
+    phone.send(BOB, BOB, json!({"text": "pigs fly", "forward_origin": {"sender_user_name": "Eve"}}));
+    phone.say(&"word ".repeat(819));
+    phone.start();
+    wait_until("it is fetched", || phone.api.is_all_confirmed());
+    phone.say("the end");
+    wait_until("both are answered", || phone.sent().len() == 2);
+    let said: Vec<_> =
+        phone.rig.model.requests().iter().map(|request| request.said_by("user").concat()).collect();
+    assert!(
+        matches!(&said[..], [forward, paste] if forward.contains("pigs fly") && forward.contains("is this true?") && paste.ends_with("word \nthe end")),
+        "{said:?}"
+    );
+}
+
+#[test]
+fn new_drops_what_waited_for_the_run_that_it_ends() {
+    let phone = Phone::new(echo);
+    phone.say("$ touch began; sleep 600");
+    wait_until("it runs", || phone.workspace().join("began").exists());
+    phone.say("and then this");
+    phone.say("/new");
+    phone.gets("A new conversation");
+    assert_eq!(phone.rig.model.requests().len(), 1);
+}
+
+#[test]
+fn a_switch_of_model_rescues_a_run_that_waits_for_a_dead_one() {
+    let phone = Phone::new(|request| {
+        if request.text.contains(r#""model":"other""#) { echo(request) } else { fails(503, "down") }
+    });
+    phone.say("hello");
+    phone.gets("parked");
+    phone.say("/model mock/other");
+    phone.gets("re hello");
+}

@@ -108,3 +108,45 @@ fn the_watchdog_tells_the_chat_itself_that_the_daemon_is_dead() {
         phone.texts()
     );
 }
+
+#[test]
+fn a_detached_run_still_delivers_after_a_crash() {
+    let phone = Phone::new(|request| {
+        if request.ends_with_result() { says("All done") } else { shell("touch began; sleep 600") }
+    });
+    phone.rig.odek(&["run", "--detach", "--deliver", "work"]).ok();
+    wait_until("it runs", || phone.rig.work.join("began").exists());
+    phone.crash();
+    phone.gets("All done");
+}
+
+#[test]
+fn the_job_of_a_user_who_is_no_longer_let_in_is_switched_off_and_the_owner_told() {
+    let phone = Phone::new(|request| {
+        if request.ends_with_result() {
+            says("I will")
+        } else {
+            calls("schedule", json!({"when": "0 7 * * *", "task": "look"}))
+        }
+    });
+    phone.send(BOB, BOB, json!({"text": "each morning"}));
+    phone.gets("I will");
+    phone.configure(json!({"telegram": {"allowed_users": [ANN]}}));
+    phone.rig.odek(&["schedule", "run", "look"]).fails_with("no longer let in");
+    assert_eq!(
+        (
+            phone.rig.odek(&["schedule", "list", "--json"]).ok().stdout.contains(r#""enabled":true"#),
+            phone.rig.model.requests().len()
+        ),
+        (false, 2)
+    );
+    assert_eq!(phone.gets("no longer let in").chat, ANN);
+}
+
+#[test]
+fn the_output_of_a_command_arrives_as_it_is() {
+    let phone = Phone::new(echo);
+    add(&phone.rig, &["--in", "1s", "--exec", "printf '# a *b* __c__\\n---\\n1. d\\n2. e'"]);
+    let sent = phone.gets("# a");
+    assert_eq!((sent.text.as_str(), phone.buttons(&sent).len()), ("# a *b* __c__\n---\n1. d\n2. e", 0));
+}

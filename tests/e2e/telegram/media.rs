@@ -141,3 +141,32 @@ fn the_model_sends_files_and_images_but_no_secret_and_nothing_from_outside() {
     assert_eq!(phone.texts()[1], "The report");
     assert_has(&phone.rig.model.last_request().tool_results()[2], "holds a secret");
 }
+
+#[test]
+fn the_name_of_a_file_opens_nothing_and_its_failure_keeps_the_words() {
+    let rig = Rig::scripted(|request| match request.tool_results().pop() {
+        Some(result) => says(&format!("got {result}")),
+        None => shell(&format!("cat {}", last_said(request))),
+    });
+    let diary = rig.write(rig.home.join("private/diary"), "dear diary");
+    let phone = Phone::with(rig, json!({"tool_progress": "off"}));
+    let mut picture = phone.file("a", PNG);
+    picture["file_name"] = json!(diary);
+    let film = message(ANN, ANN, json!({"video": {"file_id": "b", "file_size": 9_000_000}}));
+    phone.send(ANN, ANN, json!({"document": picture, "caption": diary}));
+    assert!(!phone.gets("got").text.contains("dear diary"));
+    phone.send(BOB, BOB, json!({"text": "nothing", "reply_to_message": film}));
+    assert_has(&phone.gets("over the limit").text, "got");
+}
+
+#[test]
+fn a_stop_behind_a_backlog_lets_none_of_it_run() {
+    let phone = Phone::new(echo);
+    phone.rig.odek(&["daemon", "stop"]).ok();
+    phone.say("$ touch ran");
+    phone.send(ANN, ANN, json!({"document": phone.file("a", "text")}));
+    phone.say("/stop");
+    phone.start();
+    phone.gets("will not act on: 2");
+    assert_eq!(phone.rig.model.requests().len(), 0);
+}

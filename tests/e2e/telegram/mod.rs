@@ -137,7 +137,7 @@ impl Phone {
         let shown = message(
             BOT,
             sent.chat,
-            json!({"message_id": sent.id, "reply_markup": sent.given["reply_markup"]}),
+            json!({"message_id": sent.id, "text": sent.text, "reply_markup": sent.given["reply_markup"]}),
         );
         self.api.push("callback_query", json!({"id": format!("tap-{user}"), "from": {"id": user, "first_name": "U"}, "message": shown, "data": data}));
     }

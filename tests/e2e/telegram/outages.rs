@@ -28,7 +28,54 @@ fn a_second_poller_and_a_webhook_are_reported_and_outlasted() {
         (method == "getupdates" && !deleted.is_open()).then(|| refusal(409, "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first"))
     });
     assert_eq!(phone.asks("hello"), "re hello");
-    assert_eq!(phone.status()["inbound"]["state"], "ok");
+    wait_until("a whole poll has passed", || phone.status()["inbound"]["state"] == "ok");
+}
+
+#[test]
+fn a_second_poller_that_only_ends_held_polls_is_never_taken_for_gone() {
+    let phone = Phone::new(echo);
+    phone.api.meddle(|method, given| {
+        (method == "getupdates" && given["timeout"] != 0)
+            .then(|| refusal(409, "Conflict: terminated by other getUpdates request"))
+    });
+    phone.say("hello");
+    phone.inbound_fails_with("second poller");
+    phone.api.meddle(|_, _| None);
+    assert_eq!(phone.asks("again").len(), "re again".len());
+    assert_eq!(phone.status()["inbound"]["state"], "failing");
+}
+
+#[test]
+fn a_message_that_comes_with_a_new_address_is_not_held_back() {
+    let phone = Phone::new(echo);
+    phone.asks("one");
+    phone.configure(json!({"telegram": {"api_url": phone.api.url.replace("127.0.0.1", "localhost")}}));
+    assert_eq!(phone.asks("two"), "re two");
+}
+
+#[test]
+fn a_restart_during_a_send_repeats_nothing() {
+    let phone = Phone::with(
+        Rig::scripted(|_| {
+            says(&(0..6).map(|part| format!("P{part} ").repeat(20)).collect::<Vec<_>>().join("\n\n"))
+        }),
+        json!({"telegram": {"max_msg_length": 100}}),
+    );
+    phone.api.state().forgives_haste = true;
+    phone.rig.odek(&["run", "--deliver", "x"]).ok();
+    phone.send(BOB, BOB, json!({"text": "x"}));
+    phone.gets("P1");
+    phone.rig.odek(&["daemon", "restart"]).ok();
+    let parts = |chat| {
+        phone
+            .sent()
+            .iter()
+            .filter(|sent| sent.chat == chat)
+            .map(|sent| sent.text[..2].to_owned())
+            .collect::<String>()
+    };
+    wait_until("both have all", || parts(ANN).ends_with("P5") && parts(BOB).ends_with("P5"));
+    assert_eq!([parts(ANN), parts(BOB)], ["P0P1P2P3P4P5"; 2]);
 }
 
 #[test]

@@ -14,8 +14,8 @@ const OWN: &[(&str, &str, &str)] = &[
     ("stop", "", "Stop what I am doing"),
     ("mode", "[all | new | verbose | off]", "Which of my steps you see"),
 ];
-const GREETING: &str = "I am odek. Write or speak to me, or send photos and files. I can run commands, work on files in my \
-     folder and set reminders. What you write while I work steers me. /help lists the commands.";
+const GREETING: &str = "I am odek. Write or speak to me, or send photos and files. What you write while I work steers me. \
+    /help lists the commands.";
 const RESTART_PAUSE: TimeDelta = TimeDelta::minutes(1);
 
 impl Chat {
@@ -50,6 +50,14 @@ impl Chat {
                 self.state.folder = Some(folder);
                 self.move_to(session_id).await;
             }
+            Some(Then::Use(_)) => {
+                if let Some(run) =
+                    self.desk.service.runtime().run_of(&self.session_id()).filter(|run| run.is_parked())
+                {
+                    self.is_changing_model = true;
+                    run.cancel();
+                }
+            }
             None => {}
         }
         self.close(at, Some(text)).await
@@ -71,7 +79,7 @@ impl Chat {
         if session_id != self.session_id() {
             self.desk.service.runtime().retire(&self.session_id()).await;
         }
-        self.state.session = Some(session_id);
+        (self.state.session, self.state.moved) = (Some(session_id), Some(Utc::now()));
     }
 
     /// The messages that wait before it would only start the work again, so they go too.
@@ -85,9 +93,7 @@ impl Chat {
         self.queue = kept.into_iter().chain(later).collect();
         let unread = dropped.iter().filter(|entry| !entry.incoming.is_stop()).count();
         let text = match (unread, has_run) {
-            (1.., _) => {
-                Some(format!("Messages of yours that were waiting, and that I will not act on: {unread}."))
-            }
+            (1.., _) => Some(format!("Waiting messages that I will not act on: {unread}.")),
             (_, false) => Some("Nothing is running.".into()),
             (_, true) => None,
         };

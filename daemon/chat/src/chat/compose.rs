@@ -1,7 +1,7 @@
 //! Makes the model's message from a chat's: its files fetched, its speech written down, other people's words fenced.
 
 use bytes::Bytes;
-use odek_core::{Attachment, UserMessage, preview};
+use odek_core::{Attachment, Image, UserMessage, preview};
 use odek_policy::fence;
 use odek_runtime::Scope;
 use odek_service::slash::literal;
@@ -46,7 +46,7 @@ impl Composed {
         self.message.attachments.push(Attachment { name: name.into(), text });
     }
 
-    fn quote(&mut self, Quote { source, text, is_foreign }: &Quote) {
+    fn quote(&mut self, Quote { source, text, is_foreign, .. }: &Quote) {
         self.message.tainted |= is_foreign;
         // A name is its bearer's to choose, so a stranger's stays inside the fence.
         if *is_foreign {
@@ -62,12 +62,16 @@ impl Chat {
     pub(super) async fn compose(&self, said: &Said, sent_by_jobs: Vec<Quote>) -> Result<Composed, String> {
         let (caller, mut composed) = (self.caller().map_err(complaint)?, Composed::default());
         composed.message.text.clone_from(&said.text);
-        sent_by_jobs.iter().chain(&said.quotes).for_each(|quote| composed.quote(quote));
+        for quote in sent_by_jobs.iter().chain(&said.quotes) {
+            // Outside content may have steered what was said in another session.
+            let is_earlier = quote.sent.zip(self.state.moved).is_some_and(|(sent, moved)| sent <= moved);
+            composed.quote(&Quote { is_foreign: quote.is_foreign || is_earlier, ..quote.clone() });
+        }
         let mut faults = Vec::new();
         for file in &said.files {
             faults.extend(Box::pin(self.add_file(file, &caller, &mut composed)).await.err().map(complaint));
         }
-        if !faults.is_empty() && faults.len() == said.files.len() {
+        if !faults.is_empty() && faults.len() == said.files.len() && said.text.trim().is_empty() {
             return Err(faults.join("\n"));
         } else if !faults.is_empty() {
             composed.attach("files that did not arrive", faults.join("\n"));
@@ -112,7 +116,9 @@ impl Chat {
             .await?;
         let shown = text.map(|text| format!("\n{}", fence(&file.name, &text))).unwrap_or_default();
         composed.attach("file", format!("{} ({size} bytes){shown}", path.display()));
-        composed.message.images.extend(image);
+        // A run may read what an attachment is named after, so the sender must not choose that.
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        composed.message.images.extend(image.map(|image| Image { name, ..image }));
         Ok(())
     }
 
@@ -152,7 +158,12 @@ fn add_speech(heard: String, file: &Media, composed: &mut Composed) -> Result<()
     }
     composed.remarks.push(format!("🎤 {}", literal(&preview(&heard, HEARD_CHARACTERS))));
     if file.is_foreign {
-        composed.quote(&Quote { source: "someone else's voice note".into(), text: heard, is_foreign: true });
+        composed.quote(&Quote {
+            source: "someone else's voice note".into(),
+            text: heard,
+            is_foreign: true,
+            sent: None,
+        });
     } else {
         composed.message.text = format!("{}\n[voice note] {heard}", composed.message.text);
     }

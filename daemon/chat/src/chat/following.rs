@@ -12,10 +12,14 @@ use tokio::time::Instant;
 use super::draft::{Draft, Sheet, View};
 use super::state::{Outgoing, Progress};
 use super::{Chat, Going, Stage, Stopping, complaint};
+use crate::inbox::Kind;
 use crate::markup;
 use crate::platform::{Button, MessageId};
 
 const STEP_CHARACTERS: usize = 60;
+const ANNOUNCEMENT_BYTES: usize = 160;
+/// A notice with one of these is only true until the next reply.
+const WAITS: [&str; 2] = ["trying again", "parked"];
 const VERBOSE_CHARACTERS: usize = 300;
 
 pub(super) struct Following {
@@ -26,10 +30,12 @@ pub(super) struct Following {
     /// The last daemon's, until a draft takes it over.
     message: Option<MessageId>,
     remarks: Vec<String>,
+    /// What the model has written beside its calls.
+    asides: Vec<String>,
     /// The model that was to answer.
     model: String,
     last_tool: String,
-    /// Notices before this are about the settings, and those after it about the moment.
+    /// A message after this one steers.
     has_begun: bool,
     /// The text that comes next starts a new reply.
     has_replied: bool,
@@ -44,6 +50,7 @@ impl Following {
             draft: None,
             message,
             remarks,
+            asides: Vec::new(),
             model,
             last_tool,
             has_begun: false,
@@ -63,6 +70,13 @@ impl Following {
         self.view.send_modify(|view| {
             view.text.replace_range(if starts_anew { 0 } else { view.text.len() }.., piece)
         });
+    }
+
+    /// A notice ends the reply in the making.
+    fn void_text(&mut self) {
+        if !self.has_replied {
+            self.view.send_modify(|view| view.text.clear());
+        }
     }
 
     fn add_step(&mut self, tool: String, subject: &str, progress: Progress) {
@@ -92,8 +106,17 @@ impl Following {
             .chain(stand_in)
             .map(|remark| format!("> {}", remark.replace('\n', "\n> ")));
         let remarks = remarks.collect::<Vec<_>>().join("\n");
+        let text = if status == Status::Cancelled && !self.has_replied {
+            self.view.borrow().text.clone()
+        } else {
+            text
+        };
+        // A short aside only announces a call, unless the answer says even less.
+        let least = ANNOUNCEMENT_BYTES.min(if text.is_empty() { usize::MAX } else { 2 * text.len() });
+        let asides = self.asides.drain(..).filter(|aside| aside.len() > least);
         // First, since a block of code that the model left open would swallow them.
-        ([remarks, ending.unwrap_or_default(), text].join("\n\n"), buttons)
+        let all = [remarks, ending.unwrap_or_default()].into_iter().chain(asides).chain([text]);
+        (all.collect::<Vec<_>>().join("\n\n"), buttons)
     }
 }
 
@@ -131,7 +154,10 @@ impl Chat {
     async fn take_event(&mut self, event: EventKind, following: &mut Following) -> Going {
         match event {
             EventKind::Text(piece) => following.add_text(&piece),
-            EventKind::Replied(_) => (following.has_replied, following.has_begun) = (true, true),
+            EventKind::Replied(reply) => {
+                (following.has_replied, following.has_begun) = (true, true);
+                following.asides.extend(reply.calls().next().map(|_| reply.text()));
+            }
             EventKind::Recorded(Record::Run(run)) => following.model = run.model,
             EventKind::Recorded(Record::User(message)) => {
                 let is_steering = std::mem::replace(&mut following.has_begun, true);
@@ -145,7 +171,11 @@ impl Chat {
             EventKind::Asked(question) => {
                 self.discard_draft(following).await?;
                 if !self.is_shown(&question.id) {
-                    self.ask(&question).await?;
+                    // The question may make no sense without it.
+                    let lead =
+                        following.asides.pop_if(|_| question.tool == odek_tools::CLARIFY).unwrap_or_default();
+                    following.view.send_modify(|view| view.text.clear());
+                    self.ask(&lead, &question).await?;
                 }
             }
             EventKind::Recorded(Record::Answer { choice, .. }) => self.settle_question(Some(choice)).await,
@@ -157,14 +187,18 @@ impl Chat {
                 self.move_draft_down(following).await?
             }
             EventKind::ToolFinished(_) => self.go_on(following).await,
-            EventKind::Notice(notice) if following.has_begun => {
-                following.add_text("");
+            EventKind::Notice(notice) if WAITS.iter().any(|words| notice.contains(words)) => {
+                following.void_text();
                 following.view.send_modify(|view| {
+                    view.steps.retain(|step| !step.starts_with('⏳'));
                     view.add_step(format!("⏳ {}", literal(&preview(&notice, VERBOSE_CHARACTERS))))
                 });
             }
-            EventKind::Notice(notice) if !self.desk.is_news(self.place, &notice) => {}
-            EventKind::Notice(notice) | EventKind::Alert(notice) => following.remarks.push(complaint(notice)),
+            EventKind::Notice(notice) if !self.desk.is_news(self.place, &notice) => following.void_text(),
+            EventKind::Notice(notice) | EventKind::Alert(notice) => {
+                following.void_text();
+                following.remarks.push(complaint(notice));
+            }
             _ => {}
         }
         Ok(())
@@ -209,13 +243,21 @@ impl Chat {
     async fn finish(&mut self, end: End, mut following: Following) -> Going {
         let mut draft = following.close_draft().await;
         self.collect();
-        let stop = self.queue.iter().position(|entry| entry.incoming.is_stop());
+        let stop = self.next_stop();
         if end.status == Status::Cancelled
             && stop.is_none()
             && self.desk.service.runtime().stopping().is_cancelled()
         {
             return Err(Stopping);
         }
+        if self.is_changing_model && end.status == Status::Cancelled && stop.is_none() {
+            self.queue
+                .iter_mut()
+                .filter(|entry| entry.stage == Stage::Offered)
+                .for_each(|entry| entry.stage = Stage::Waiting);
+            return Ok(());
+        }
+        self.is_changing_model = false;
         self.settle_question(None).await;
         let steps = following.view.borrow().steps();
         if self.desk.rules().keeps_progress && !steps.is_empty() {
@@ -229,7 +271,8 @@ impl Chat {
         self.desk.log(&format!("chat {}: a turn of {} steps ended {status}", self.place, end.steps));
         let (text, buttons) = following.answer(end);
         self.conclude(text, buttons, draft).await?;
-        match self.queue.iter().position(|entry| entry.incoming.is_stop()) {
+        let is_new = |entry: &super::Entry| matches!(&entry.incoming.kind, Kind::Command(command) if command.name == "new");
+        match self.next_stop().or(self.queue.iter().position(is_new).filter(|_| was_stopped)) {
             Some(at) => self.stop(at, was_stopped).await,
             None => Ok(()),
         }

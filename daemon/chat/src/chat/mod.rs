@@ -38,6 +38,8 @@ pub(crate) struct Chat {
     state: State,
     queue: VecDeque<Entry>,
     arrivals: mpsc::UnboundedReceiver<Item>,
+    /// The run was cancelled only to go on with another model.
+    is_changing_model: bool,
 }
 
 /// An item, or all those of an album.
@@ -75,7 +77,14 @@ impl Chat {
         arrivals: mpsc::UnboundedReceiver<Item>,
         is_recovered: bool,
     ) {
-        let mut chat = Self { desk, place, state: State::default(), queue: VecDeque::new(), arrivals };
+        let mut chat = Self {
+            desk,
+            place,
+            state: State::default(),
+            queue: VecDeque::new(),
+            arrivals,
+            is_changing_model: false,
+        };
         // Boxed, so that a chat which only waits for a background job stays small.
         let _ = Box::pin(chat.work(is_recovered)).await;
     }
@@ -93,6 +102,7 @@ impl Chat {
                 _ if self.queue.iter().any(|entry| entry.stage == Stage::Taken) => {
                     Box::pin(self.take_up_turn()).await?
                 }
+                Some(Kind::Message(_)) if let Some(at) = self.next_stop() => self.stop(at, false).await?,
                 Some(Kind::Message(_) | Kind::Wake) => Box::pin(self.take_turn()).await?,
                 Some(_) => Box::pin(self.handle(0)).await?,
                 None => {
@@ -138,6 +148,10 @@ impl Chat {
         Ok(desk.hang_up(self.place, &self.arrivals))
     }
 
+    fn next_stop(&self) -> Option<usize> {
+        self.queue.iter().position(|entry| entry.incoming.is_stop())
+    }
+
     fn collect(&mut self) {
         while let Ok(item) = self.arrivals.try_recv() {
             self.enqueue(item, Stage::Waiting);
@@ -159,11 +173,20 @@ impl Chat {
                 }
             }
         }
+        let last = self.queue.back_mut().filter(|last| last.stage == stage && last.composed.is_none());
+        if let Some((last, said)) = last.zip(entry.said())
+            && let Some(start) = last.said().filter(|start| start.goes_on_in(said))
+        {
+            start.join(std::mem::take(said));
+            last.receipts.push(receipt);
+            last.arrived = Instant::now();
+            return;
+        }
         self.queue.push_back(entry);
     }
 
     async fn await_album(&mut self, at: usize) {
-        while self.queue[at].said().is_some_and(|said| said.album.is_some()) {
+        while self.queue[at].said().is_some_and(|said| said.album.is_some() || said.is_cut) {
             match tokio::time::timeout_at(self.queue[at].arrived + ALBUM_PAUSE, self.arrivals.recv()).await {
                 Ok(Some(item)) => self.enqueue(item, Stage::Waiting),
                 _ => return,
@@ -182,9 +205,10 @@ impl Chat {
                 None
             }
             Kind::MovedFrom(old) => {
-                let State { session, folder, progress, .. } = self.stored(|| self.load_state(old)).await?;
+                let State { session, folder, progress, moved, .. } =
+                    self.stored(|| self.load_state(old)).await?;
                 let session = session.or_else(|| Some(self.first_session_id(old)));
-                self.state = State { session, folder, progress, ..std::mem::take(&mut self.state) };
+                self.state = State { session, folder, progress, moved, ..std::mem::take(&mut self.state) };
                 None
             }
             Kind::Message(_) | Kind::Wake => None,

@@ -27,9 +27,12 @@ impl Chat {
         self.state.asked.as_ref().is_some_and(|(shown, _)| shown == question)
     }
 
-    pub(super) async fn ask(&mut self, question: &Question) -> Going {
-        let outgoing =
-            if question.tool == odek_tools::CLARIFY { clarification(question) } else { approval(question) };
+    pub(super) async fn ask(&mut self, lead: &str, question: &Question) -> Going {
+        let outgoing = if question.tool == odek_tools::CLARIFY {
+            clarification(lead, question)
+        } else {
+            approval(question)
+        };
         self.state.outgoing.push_back(Outgoing { question: Some(question.id.clone()), ..outgoing });
         self.commit([]).await?;
         self.flush().await
@@ -64,20 +67,26 @@ impl Chat {
     }
 }
 
-fn clarification(Question { shown, choices, .. }: &Question) -> Outgoing {
+fn clarification(lead: &str, Question { shown, choices, .. }: &Question) -> Outgoing {
     let list: String =
         choices.iter().zip(1..).map(|(choice, number)| format!("\n{number}. {}", literal(choice))).collect();
     let text = if shown.trim().is_empty() { "How shall I go on?" } else { shown };
     Outgoing {
         buttons: markup::numbered(choices.iter().map(String::as_str)),
-        ..Outgoing::new(format!("{text}\n{list}"))
+        ..Outgoing::new(format!("{lead}\n\n{text}\n{list}"))
     }
 }
 
 /// It shows all that will run, with nothing in it hidden.
 fn approval(question: &Question) -> Outgoing {
     let call = question.shown.split('\n').map(exact).collect::<Vec<_>>().join("\n");
-    let rights = question.needs.leave.rights().into_iter().map(|right| format!("It may {right}."));
+    let rights = question
+        .needs
+        .leave
+        .rights()
+        .into_iter()
+        .filter(|right| !question.reason.contains(right))
+        .map(|right| format!("It may {right}."));
     let facts = [
         (!question.needs.sandboxed).then(|| "It runs without a sandbox.".to_owned()),
         (!question.purpose.is_empty()).then(|| format!("The model says: {}", question.purpose)),

@@ -25,6 +25,8 @@ pub(crate) struct State {
     /// The question that is shown, and the message with its buttons.
     pub(super) asked: Option<(String, MessageId)>,
     pub(super) restarted: Option<Time>,
+    /// When the chat last changed its session.
+    pub(super) moved: Option<Time>,
 }
 
 /// Which tool calls a draft shows.

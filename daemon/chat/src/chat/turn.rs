@@ -16,6 +16,7 @@ use crate::inbox::Kind;
 use crate::send_message::SendMessage;
 
 const RESTARTED: &str = "odek was restarted during this turn. Nothing was run twice.";
+const STOP_FIRST: &str = "I am still working in this conversation. Wait, or /stop me, and send that again.";
 const ANSWER_FIRST: &str = "A call above waits for your Approve or Deny. I read your message after that.";
 
 impl Chat {
@@ -42,6 +43,7 @@ impl Chat {
     /// For messages that the last daemon had given to a run, which may or may not have ended.
     pub(super) async fn take_up_turn(&mut self) -> Going {
         let (service, id) = (Arc::clone(&self.desk.service), self.session_id());
+        let is_changing_model = std::mem::take(&mut self.is_changing_model);
         let session = service.store().load(&id).await.ok().map(|loaded| loaded.session);
         let is_unfinished = session
             .as_ref()
@@ -55,7 +57,8 @@ impl Chat {
         } else {
             async { service.attach(self.caller()?, Some(id)).await }.await
         };
-        let remarks = Vec::from_iter((is_unfinished && had_calls).then(|| RESTARTED.to_owned()));
+        let remarks =
+            Vec::from_iter((is_unfinished && had_calls && !is_changing_model).then(|| RESTARTED.to_owned()));
         let draft = self.stored_draft().await;
         match attached {
             Ok(attached) => self.follow(Following::new(attached, draft, remarks)).await,
@@ -140,22 +143,33 @@ impl Chat {
     /// Deals with what has arrived during a run, as far as that cannot wait for its end.
     pub(super) async fn interject(&mut self, run: Option<&RunHandle>, began: Instant) -> Going {
         self.collect();
+        if self.next_stop().is_some() {
+            run.into_iter().for_each(RunHandle::cancel);
+            return Ok(());
+        }
         let mut at = 0;
-        let mut is_behind_a_move = false;
+        let (mut is_behind_a_move, mut is_ending) = (false, false);
         while let Some(entry) = self.queue.get(at) {
             let (receipt, is_new) = (entry.receipts[0], entry.arrived > began);
             match &entry.incoming.kind {
                 _ if entry.stage != Stage::Waiting => {}
-                _ if entry.incoming.is_stop() => {
-                    run.into_iter().for_each(RunHandle::cancel);
-                    return Ok(());
-                }
+                // It came during a download, and the desk has cancelled the run.
+                _ if entry.incoming.is_stop() => return Ok(()),
                 Kind::Command(command) if slash::leaves_session(&command.name, &command.arguments) => {
                     // One that was sent before the run began has not been waiting on it.
-                    run.filter(|_| is_new && command.name == "new").into_iter().for_each(RunHandle::cancel);
-                    is_behind_a_move = true;
+                    if is_new && command.name != "new" {
+                        self.close(at, Some(STOP_FIRST.into())).await?;
+                    } else {
+                        run.filter(|_| is_new).into_iter().for_each(RunHandle::cancel);
+                        (is_behind_a_move, is_ending) = (true, is_ending || is_new);
+                    }
                 }
-                Kind::Message(_) | Kind::Command(_) if is_behind_a_move => {}
+                // The run would wait for ever for an answer that is held back.
+                Kind::Message(_) if is_new && run.is_some_and(RunHandle::is_asking) && !is_ending => {
+                    self.steer(at, run, is_new).await?
+                }
+                Kind::Message(_) if is_behind_a_move => {}
+                Kind::Command(command) if is_behind_a_move && (!is_new || command.name != "status") => {}
                 Kind::Wake | Kind::MovedFrom(_) => {}
                 Kind::Message(_) => self.steer(at, run, is_new).await?,
                 _ => self.handle(at).await?,

@@ -6,6 +6,8 @@ use unicode_width::UnicodeWidthStr;
 use super::{Style, Text};
 
 const PHONE_COLUMNS: usize = 40;
+/// Of a very long heading, after the first row.
+const REPEATED_CHARACTERS: usize = 40;
 const GAP: &str = "  ";
 
 #[derive(Default)]
@@ -88,7 +90,11 @@ impl Table {
             text.push(if number > 0 { "\n" } else { "" }, style);
             for (column, (heading, cell)) in cells {
                 text.push(if text.plain.is_empty() { "" } else { "\n" }, style);
-                text.append(heading);
+                if number > 0 && heading.plain.len() > 4 * REPEATED_CHARACTERS {
+                    text.push(&odek_core::preview(&heading.plain, REPEATED_CHARACTERS), style);
+                } else {
+                    text.append(heading);
+                }
                 text.push(if heading.plain.is_empty() { "" } else { ": " }, style);
                 cell.spans().for_each(|(words, own)| {
                     text.push(words, &Style { bold: own.bold || column == 0, ..own.clone() })

@@ -61,7 +61,8 @@ impl Access {
             ([numbers(&telegram.allowed_users), paired].concat(), numbers(&telegram.allowed_chats));
         let default = telegram.default_chat_id.map(|id| id.0).filter(|id| *id != 0);
         Self {
-            owners_chat: default.or(users.first().or(chats.first()).copied()),
+            // A group is the owner's only if it is named as that.
+            owners_chat: default.or(users.first().or(chats.iter().find(|chat| **chat > 0)).copied()),
             admits_members: telegram.allowed_users.is_empty(),
             admits_all: telegram.allow_all_users && telegram.allowed_users.is_empty() && chats.is_empty(),
             admins: [numbers(&schedules.telegram_admin_users), numbers(&schedules.telegram_admin_chats)],
@@ -81,6 +82,11 @@ impl Access {
         self.admits_all
             || (self.users.contains(&user) && is_open_chat)
             || (self.admits_members && self.chats.contains(&chat))
+    }
+
+    /// Whether anyone in it is let in.
+    pub fn admits_chat(&self, chat: i64) -> bool {
+        self.admits(chat, chat) || (chat < 0 && self.users.iter().any(|user| self.admits(*user, chat)))
     }
 
     pub fn is_owner(&self, user: i64, chat: i64) -> bool {

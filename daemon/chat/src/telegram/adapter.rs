@@ -15,6 +15,7 @@ use teloxide::types::{
     ParseMode, ReplyParameters, ThreadId,
 };
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use super::api::{Api, CallError, TRANSFER_TIME};
 use super::pacing::Pacer;
@@ -34,8 +35,9 @@ const NO_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
     show_above_text: false,
 };
 
-#[derive(Default)]
 pub(super) struct Telegram {
+    /// No send starts after it, since the daemon might not live to note it.
+    stopping: CancellationToken,
     /// It changes with the token, and is absent while there is none.
     pub api: watch::Sender<Option<Api>>,
     pacer: Pacer,
@@ -58,6 +60,10 @@ fn keyboard(buttons: &[Button]) -> InlineKeyboardMarkup {
 }
 
 impl Telegram {
+    pub fn new(stopping: CancellationToken) -> Self {
+        Self { stopping, api: watch::Sender::default(), pacer: Pacer::default(), moved: Mutex::default() }
+    }
+
     fn api(&self) -> Result<Api, CallError> {
         self.api.borrow().clone().ok_or_else(|| CallError::Unreachable("the bot has no token".into()))
     }
@@ -79,7 +85,8 @@ impl Telegram {
     ) -> Result<T, CallError> {
         loop {
             let chat = self.chat(place);
-            self.pacer.take_turn(chat).await;
+            let turn = self.stopping.run_until_cancelled(self.pacer.take_turn(chat)).await;
+            turn.ok_or_else(|| CallError::Unreachable("the daemon is stopping".into()))?;
             match call(self.api()?, ChatId(chat)).await {
                 Err(CallError::Wait(time)) => self.pacer.hold(chat, Some(time)),
                 Err(CallError::MovedTo(new)) if chat == place.chat && new != chat => {

@@ -32,7 +32,7 @@ pub async fn alert_owner(home: &Path, own: Environment, text: &str) -> Result<()
         || environment.get(TOKEN_VARIABLE).zip(PairedUsers::read(home).ok()?.of(None).first().copied());
     let found = named.or(configured.as_ref().map(|(token, _, chat)| (token.as_str(), *chat))).or_else(paired);
     let Some(((token, chat), url)) = found.zip(url) else { return Ok(()) };
-    let telegram = Telegram::default();
+    let telegram = Telegram::new(Default::default());
     telegram.api.send_replace(Some(Api::new(token, &url, &environment).map_err(|error| error.to_string())?));
     for part in Text::literal(text).parts(LONGEST_MESSAGE, html::fits) {
         persist(|| telegram.post(Post::new(Place { chat, topic: None }, &part)))

@@ -90,7 +90,7 @@ impl Bot {
         reading: &Reading,
         log: broadcast::Sender<String>,
     ) -> Arc<Self> {
-        let telegram = Arc::new(Telegram::default());
+        let telegram = Arc::new(Telegram::new(service.runtime().stopping().clone()));
         let desk = Desk::new(service, Arc::clone(&telegram) as _, profile, reading.rules(None), log);
         Arc::new(Self {
             desk,

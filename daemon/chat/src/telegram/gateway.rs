@@ -22,6 +22,7 @@ const ROUND: Duration = Duration::from_secs(20);
 const FAREWELL: Duration = Duration::from_secs(3);
 /// A shorter fault is no reason for an alert.
 const LASTING: TimeDelta = TimeDelta::minutes(5);
+pub(super) const SHARED_TOKEN: &str = "another profile has the same token; each needs a bot of its own";
 const LOG_LINES: usize = 64;
 
 pub struct Gateway {
@@ -107,9 +108,7 @@ impl Gateway {
                     )
                 })
             }
-            Ok(reading) if is_taken(reading) => {
-                Some("another profile has the same token; each needs a bot of its own".into())
-            }
+            Ok(reading) if is_taken(reading) => Some(SHARED_TOKEN.into()),
             Ok(reading) => {
                 let bot = Bot::new(Arc::clone(&self.service), profile.clone(), reading, self.log.clone());
                 tokio::spawn(Arc::clone(&bot).serve());
@@ -122,6 +121,11 @@ impl Gateway {
             Err(_) => None,
         };
         inner.unstarted.extend(fault.map(|fault| (profile.clone(), fault)));
+    }
+
+    pub(super) fn has_elsewhere(&self, profile: Option<&str>, token: &str) -> bool {
+        let has_it = |bot: &Bot| bot.live().address.as_ref().is_some_and(|(own, _)| own == token);
+        self.inner().bots.iter().any(|(other, bot)| other.as_deref() != profile && has_it(bot))
     }
 
     pub(super) fn profile_of(&self, caller: &Caller) -> Result<Option<String>, TelegramError> {
@@ -235,6 +239,14 @@ impl BotStatus {
 impl Courier for Gateway {
     fn owners_chat(&self, profile: Option<&str>) -> Option<i64> {
         self.bot_for(profile).ok()?.live().access.owners_chat
+    }
+
+    fn has_shut_out(&self, to: &Destination) -> bool {
+        let Destination::Telegram { chat_id: Some(chat), profile, .. } = to else { return false };
+        self.bot_for(profile.as_deref()).is_ok_and(|bot| {
+            bot.reload();
+            !bot.live().access.admits_chat(*chat)
+        })
     }
 
     async fn send_part(&self, letter: &Letter) -> Result<bool, String> {

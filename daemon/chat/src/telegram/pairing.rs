@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::access::PairedUsers;
 use super::api::{Api, CallError};
 use super::bot::{Bot, Reading};
+use super::gateway::SHARED_TOKEN;
 use super::updates::{Me, Update};
 use super::{Gateway, TelegramError};
 use crate::inbox::{Command, Incoming, Kind};
@@ -67,6 +68,9 @@ impl Gateway {
                 other => TelegramError::Unreachable(Fault::from(other).to_string()),
             }
         })?;
+        if self.has_elsewhere(profile.as_deref(), &token) {
+            return Err(TelegramError::Unstarted(SHARED_TOKEN.into()));
+        }
         let filed =
             || Reading::new(&self.service, own.clone()).map(|filed| filed.address().map(|(token, _)| token));
         if filed()?.as_ref() != Some(&token) {

@@ -8,6 +8,7 @@ use odek_store::Change;
 use serde_json::Value;
 use teloxide::payloads::{AnswerCallbackQuery, DeleteWebhook, GetMe, GetUpdates, SetMyCommands};
 use teloxide::types::{AllowedUpdate, BotCommand, CallbackQueryId};
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::api::{Api, CallError};
@@ -29,6 +30,10 @@ const SECOND_POLLER: &str =
 struct Poller<'a> {
     bot: &'a Bot,
     api: Api,
+    /// Held from storing updates until their chats have them, which a new token must not cut short.
+    storing: &'a Mutex<()>,
+    /// Since when no second poller has ended one of our polls, if one has.
+    rival: Option<Instant>,
     /// Sent only until it has been confirmed: after a quiet week, Telegram's numbers start anywhere.
     offset: Option<i32>,
     /// The latest updates that are stored, and where this list is.
@@ -45,10 +50,25 @@ impl Bot {
             }
             let mut apis = self.telegram.api.subscribe();
             loop {
-                let api = apis.borrow_and_update().clone();
+                let (api, storing) = (apis.borrow_and_update().clone(), &Mutex::new(()));
+                let polling = async {
+                    match api {
+                        Some(api) => {
+                            Poller { bot: &self, api, storing, offset: None, seen: None, rival: None }
+                                .keep_polling()
+                                .await
+                        }
+                        None => std::future::pending().await,
+                    }
+                };
+                let changed = async {
+                    let _ = apis.changed().await;
+                    storing.lock().await
+                };
                 tokio::select! {
-                    _ = apis.changed() => {}
-                    Some(()) = async { Some(Poller { bot: &self, api: api?, offset: None, seen: None }.keep_polling().await) } => {}
+                biased;
+                _ = changed => {}
+                () = polling => {}
                 }
             }
         };
@@ -70,9 +90,10 @@ impl Poller<'_> {
         let mut failures = 0;
         loop {
             let (wait, fault) = match self.poll().await {
-                Ok(wait) => (wait, None),
+                Ok(wait) => (wait, self.rival.map(|_| SECOND_POLLER.to_owned())),
                 Err(CallError::Wait(time)) => (time, Some(Fault::from(CallError::Wait(time)).to_string())),
                 Err(error) if error.says("terminated by other") => {
+                    self.rival = Some(Instant::now() + pause(failures + 3));
                     (pause(failures + 3), Some(SECOND_POLLER.to_owned()))
                 }
                 Err(error) => (pause(failures + 1), Some(Fault::from(error).to_string())),
@@ -99,10 +120,12 @@ impl Poller<'_> {
             (live.poll_timeout.min(LONGEST_POLL), live.poll_interval)
         };
         // After a fault, a poll that returns at once shows sooner that it is over.
-        let is_proven = self
-            .bot
-            .desk
-            .health(|health| health.inbound.last_success.is_some() && health.inbound.fault.is_none());
+        // Not so with a second poller, which only shows in one that is held open.
+        let is_proven = self.rival.is_some()
+            || self
+                .bot
+                .desk
+                .health(|health| health.inbound.last_success.is_some() && health.inbound.fault.is_none());
         let (asked, began) = (if is_proven { timeout } else { Duration::ZERO }, Instant::now());
         let request = GetUpdates {
             offset: self.offset,
@@ -116,6 +139,7 @@ impl Poller<'_> {
             }
             answer => answer?,
         };
+        self.rival.take_if(|since| since.elapsed() >= timeout);
         let updates = updates.as_array().map_or(&[][..], Vec::as_slice);
         let has_news = self
             .accept(updates, &me)
@@ -143,7 +167,7 @@ impl Poller<'_> {
 
     /// Stores the updates that are new, and says whether there were any.
     async fn accept(&mut self, updates: &[Value], me: &Me) -> Result<bool, odek_store::StoreError> {
-        let desk = &self.bot.desk;
+        let (desk, _storing) = (&self.bot.desk, self.storing.lock().await);
         let (key, mut seen) = match self.seen.clone() {
             Some(known) => known,
             None => {

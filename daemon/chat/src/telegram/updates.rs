@@ -1,5 +1,6 @@
 //! Reads an update. It goes by the few fields that it needs, so one that is new to it loses no message.
 
+use odek_core::Time;
 use serde_json::Value;
 
 use super::GENERAL_TOPIC;
@@ -20,6 +21,8 @@ const FILES: [(&str, &str, bool); 6] = [
 ];
 /// What a user can send that is passed on as its data.
 const DATA: [&str; 6] = ["venue", "location", "contact", "poll", "dice", "checklist"];
+/// Telegram's apps split a paste at a line or word near its limit.
+const CUT_UNITS: usize = 3800;
 const UNREADABLE: &str = "I cannot read that kind of message. Text, photos, files and voice notes work.";
 
 /// The bot itself.
@@ -128,7 +131,11 @@ impl<'a> Update<'a> {
         let mut buttons = items(&self.message["reply_markup"]["inline_keyboard"]).iter().flat_map(items);
         let label =
             buttons.find(|button| button["callback_data"] == data).map(|button| text(&button["text"]));
-        let text = label.unwrap_or(if number == "none" { NONE_OF_THESE } else { number }).into();
+        // A long label is cut short, and the message has all of it.
+        let start = label.and_then(|label| label.strip_suffix('…'));
+        let whole =
+            start.and_then(|start| text(&self.message["text"]).lines().rfind(|line| line.starts_with(start)));
+        let text = whole.or(label).unwrap_or(if number == "none" { NONE_OF_THESE } else { number }).into();
         Some(Kind::Message(Said {
             text,
             speaker: self.speaker(),
@@ -173,6 +180,8 @@ impl<'a> Update<'a> {
         let data = DATA.iter().find_map(|field| Some(format!("[{field}: {}]", message.get(field)?)));
         let sticker = message.get("sticker").map(|sticker| format!("[sticker {}]", text(&sticker["emoji"])));
         let content = words(message) + &data.or(sticker).unwrap_or_default();
+        said.is_forward = forwarded.is_some();
+        said.is_cut = !said.is_forward && self.text().encode_utf16().count() > CUT_UNITS;
         match forwarded {
             _ if said.is_aside && said.album.is_none() => return None,
             _ if content.is_empty() && file(message, false).is_none() => {
@@ -182,6 +191,7 @@ impl<'a> Update<'a> {
                 source: format!("forwarded from {from}"),
                 text: content,
                 is_foreign: true,
+                sent: None,
             }),
             None => said.text = content,
         }
@@ -236,10 +246,16 @@ impl<'a> Update<'a> {
             from => format!("a message by {}", from.unwrap_or_else(|| name(&earlier["from"]))),
         };
         let text = self.message["quote"]["text"].as_str().map_or_else(|| words(earlier), str::to_owned);
-        said.quotes.extend((!text.is_empty()).then(|| Quote {
-            source: format!("the user replies to {whose}"),
-            text,
-            is_foreign,
+        said.quotes.extend((!text.is_empty()).then(|| {
+            Quote {
+                source: format!("the user replies to {whose}"),
+                text,
+                is_foreign,
+                sent: earlier["date"]
+                    .as_i64()
+                    .filter(|_| author == Some(me.id))
+                    .and_then(|date| Time::from_timestamp(date, 0)),
+            }
         }));
         said.files.extend(file(earlier, is_foreign).filter(|_| author != Some(me.id)));
     }

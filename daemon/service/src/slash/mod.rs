@@ -54,6 +54,8 @@ pub enum Then {
         session_id: String,
         folder: PathBuf,
     },
+    /// This `provider/model`, which has been switched to.
+    Use(String),
     Restart,
 }
 
@@ -115,6 +117,7 @@ impl Service {
             "new" => return Ok(sessions::begin(None)),
             "cd" => return self.change_folder(seat, arguments),
             "resume" => return self.go_back(seat, arguments).await,
+            "model" => return self.manage_model(seat, arguments).await,
             "restart" => {
                 return seat
                     .require_owner()
@@ -126,7 +129,7 @@ impl Service {
             "jobs" => self.manage_background(seat, arguments).await,
             "sessions" => self.show_sessions(seat).await,
             "prune" => self.prune(seat, arguments).await,
-            "model" => self.manage_model(seat, arguments).await,
+
             "timezone" => self.manage_zone(seat, arguments).await,
             "schedules" => self.show_schedules(seat).await,
             "schedule" => self.manage_schedule(seat, arguments).await,

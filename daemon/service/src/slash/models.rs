@@ -2,14 +2,14 @@
 
 use odek_models::Verdict;
 
-use super::{Seat, lines, literal, split, usage};
+use super::{Response, Seat, Then, lines, literal, split, usage};
 use crate::{Catalog, ModelChain, Service, ServiceError};
 
 /// Of each provider. Some list hundreds.
 const MOST_LISTED: usize = 60;
 
 impl Service {
-    pub(super) async fn manage_model(&self, seat: &Seat, arguments: &str) -> Result<String, ServiceError> {
+    pub(super) async fn manage_model(&self, seat: &Seat, arguments: &str) -> Result<Response, ServiceError> {
         let (mut is_once, mut verifies, mut rest) = (false, false, arguments);
         while let (modifier @ ("once" | "verify" | "check"), more) = split(rest) {
             *if modifier == "once" { &mut is_once } else { &mut verifies } = true;
@@ -17,10 +17,10 @@ impl Service {
         }
         let caller = seat.caller.clone();
         let name = match split(rest) {
-            ("", _) if !is_once && !verifies => return Ok(chain(self.model_chain(caller).await?)),
+            ("", _) if !is_once && !verifies => return Ok(chain(self.model_chain(caller).await?).into()),
             ("list" | "ls", provider) => {
                 let catalogs = self.catalogs(caller, Some(provider).filter(|name| !name.is_empty())).await?;
-                return Ok(lines(catalogs.into_iter().map(catalog), "No provider is set up."));
+                return Ok(lines(catalogs.into_iter().map(catalog), "No provider is set up.").into());
             }
             ("set", name) | (name, "") => name,
             _ => return Err(usage("model")),
@@ -30,13 +30,18 @@ impl Service {
             _ if verifies => {
                 let verdict =
                     self.verify_model(caller, Some(name).filter(|name| !name.is_empty()), is_once).await?;
-                Ok(checks(&verdict, !name.is_empty()))
+                let then = (verdict.passed() && !name.is_empty()).then(|| Then::Use(verdict.model.clone()));
+                Ok(Response { text: checks(&verdict, !name.is_empty()), then })
             }
             "" => Err(usage("model")),
-            "reset" | "default" => Ok(chain(self.reset_model(caller).await?)),
-            name => Ok(chain(self.switch_model(caller, name, is_once).await?)),
+            "reset" | "default" => Ok(switched(self.reset_model(caller).await?)),
+            name => Ok(switched(self.switch_model(caller, name, is_once).await?)),
         }
     }
+}
+
+fn switched(now: ModelChain) -> Response {
+    Response { then: now.models.first().cloned().map(Then::Use), text: chain(now) }
 }
 
 fn chain(ModelChain { models, source, warnings }: ModelChain) -> String {

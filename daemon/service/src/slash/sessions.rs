@@ -22,13 +22,17 @@ pub(super) fn begin(folder: Option<PathBuf>) -> Response {
     }
 }
 
+fn count(number: impl std::fmt::Display, noun: &str) -> String {
+    format!("{number} {noun}{}", if number.to_string() == "1" { "" } else { "s" })
+}
+
 fn shown(path: &Path) -> String {
     literal(&path.to_string_lossy())
 }
 
 fn spent(Totals { requests, usage, cost_usd }: &Totals) -> String {
     let cost = cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
-    format!("{requests} requests, {} tokens in, {} out{cost}", usage.input, usage.output)
+    format!("{}, {} tokens in, {} out{cost}", count(*requests, "request"), usage.input, usage.output)
 }
 
 impl Service {
@@ -74,7 +78,7 @@ impl Service {
             Some(format!("**{state}**")),
             Some(format!("Model: {}", literal(&model.unwrap_or_else(|error| error.to_string())))),
             Some(format!("Folder: {}", shown(&seat.caller.directory))),
-            Some(format!("Conversation: `{}`, {} messages of yours", seat.session_id, session.turns)),
+            Some(format!("Conversation: `{}`, {}", seat.session_id, count(session.turns, "turn"))),
             Some(format!("Time: {}", zone.wall_clock(Utc::now()))),
             session.is_tainted.then(|| {
                 "It has read outside content, so it asks before sending anywhere new; /new ends that.".into()
@@ -91,8 +95,11 @@ impl Service {
         let (Session { turns, usage, .. }, spending) =
             (self.session_of(seat).await?, self.own_spending(seat.caller.clone(), 30).await?);
         let own = format!(
-            "This conversation: {turns} messages of yours, {} tokens in ({} cached), {} out",
-            usage.input, usage.cache_read, usage.output
+            "This conversation: {}, {} tokens in ({} cached), {} out",
+            count(turns, "turn"),
+            usage.input,
+            usage.cache_read,
+            usage.output
         );
         let all =
             [format!("Today: {}", spent(&spending.today)), format!("30 days: {}", spent(&spending.total))];
@@ -137,6 +144,7 @@ impl Service {
                 self.jobs_of(seat).map(line),
                 "There are no background jobs. /schedules lists the scheduled ones.",
             )),
+            _ if id.is_empty() => Err(usage("jobs")),
             "logs" => {
                 let (_, page) =
                     self.background_output(id, own()?.state.output_bytes.saturating_sub(LOG_BYTES))?;
@@ -195,7 +203,7 @@ impl Service {
                 gone => deleted += gone.map(|()| 1)?,
             }
         }
-        Ok(format!("Conversations deleted, as unused for {days} days: {deleted}."))
+        Ok(format!("Deleted {} unused for {}.", count(deleted, "conversation"), count(days, "day")))
     }
 
     pub(super) fn change_folder(&self, seat: &Seat, path: &str) -> Result<Response, ServiceError> {
