@@ -25,6 +25,8 @@ pub(crate) enum CtlError {
     Io { action: &'static str, path: PathBuf, source: io::Error },
     #[error("cannot write the output: {0}")]
     Output(io::Error),
+    #[error("cannot read the terminal: {0}")]
+    Keyboard(io::Error),
     #[error("{0}")]
     System(io::Error),
     #[error("the daemon did not start: {0}")]

@@ -9,13 +9,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tonic::Streaming;
 
 use super::approvals::approvals;
-use super::keyboard;
 use super::options::{View, switch};
 use super::run::runs;
+use super::{keyboard, repl};
 use crate::CtlError;
 use crate::connection::{Transport, caller};
 use crate::render::{self, Answer, RunView};
 
+pub(super) const CLARIFY: &str = "clarify";
+const NO_ANSWER: &str = "(no answer)";
 const BUDGET_EXHAUSTED: u8 = 4;
 /// Plus the signal's number, as a shell reports it.
 const SIGNALLED: u8 = 128;
@@ -90,7 +92,7 @@ impl Following {
             return view.detached(&started.session_id).map(|()| None);
         }
         view.start(&started);
-        let mut asking: LocalBoxFuture<'_, AnswerRequest> = pending().boxed_local();
+        let mut asking: LocalBoxFuture<'_, Option<AnswerRequest>> = pending().boxed_local();
         loop {
             tokio::select! {
                 event = next(&mut self.events) => {
@@ -108,7 +110,9 @@ impl Following {
                 }
                 request = &mut asking => {
                     asking = pending().boxed_local();
-                    self.send(request).await?;
+                    if let Some(request) = request {
+                        self.send(request).await?;
+                    }
                     continue;
                 }
                 _ = interrupt.recv() => self.on_signal(SignalKind::interrupt(), signalled, &started.session_id)?,
@@ -129,19 +133,21 @@ impl Following {
         session_id: &str,
     ) -> Result<(), CtlError> {
         match (self.role, signalled.replace(kind.as_raw_value() as u8)) {
-            (Role::Owner, None) => {
-                let selector =
-                    RunSelector { caller: Some(caller()?), session_id: session_id.into(), options: None };
-                let mut client = runs(self.transport.clone());
-                tokio::spawn(async move { client.cancel(selector).await });
-            }
+            (Role::Owner, None) => self.cancel(session_id)?,
             (Role::Owner, Some(_)) => self.role = Role::Leaving,
             _ => render::complain(&format!("the run goes on; `odek cancel {session_id}` stops it")),
         }
         Ok(())
     }
 
-    async fn send(&self, request: AnswerRequest) -> Result<(), CtlError> {
+    pub fn cancel(&self, session_id: &str) -> Result<(), CtlError> {
+        let selector = RunSelector { caller: Some(caller()?), session_id: session_id.into(), options: None };
+        let mut client = runs(self.transport.clone());
+        tokio::spawn(async move { client.cancel(selector).await });
+        Ok(())
+    }
+
+    pub async fn send(&self, request: AnswerRequest) -> Result<(), CtlError> {
         match approvals(self.transport.clone())
             .answer(AnswerRequest { caller: Some(caller()?), ..request })
             .await
@@ -155,8 +161,20 @@ impl Following {
     }
 }
 
-/// With nobody at the terminal it says how to answer, and never ends.
-async fn put(question: Question) -> AnswerRequest {
+/// With nobody at the terminal it says how to answer, and never ends. The model's own question is answered here.
+pub(super) async fn put(question: Question) -> Option<AnswerRequest> {
+    if question.tool == CLARIFY {
+        if keyboard::is_present() {
+            let typed =
+                keyboard::line(&render::clarification(&question)).await.filter(|line| !line.is_empty());
+            let text = repl::answer_to(&question, typed.unwrap_or(NO_ANSWER.into()));
+            repl::steer(&question.session_id, &text)
+                .await
+                .1
+                .unwrap_or_else(|error| render::complain(&error.to_string()));
+        }
+        return None;
+    }
     if !keyboard::is_present() {
         render::prompt(&format!(
             "{}Waiting for `odek approvals approve {}`, or `deny`.\n",
@@ -166,5 +184,5 @@ async fn put(question: Question) -> AnswerRequest {
         return pending().await;
     }
     let (choice, seconds) = keyboard::choose(&question).await;
-    AnswerRequest { caller: None, id: question.id, choice: choice.into(), seconds }
+    Some(AnswerRequest { caller: None, id: question.id, choice: choice.into(), seconds })
 }

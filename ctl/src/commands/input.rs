@@ -29,9 +29,15 @@ pub(super) struct Input {
 
 impl Input {
     pub fn request(&self) -> Result<StartRequest, CtlError> {
+        let request = self.arguments()?;
+        Ok(StartRequest { piped: piped()?, ..request })
+    }
+
+    /// Without standard input.
+    pub fn arguments(&self) -> Result<StartRequest, CtlError> {
         let attachments = attachments(self.ctx.iter().flat_map(|list| paths_in(list)))?;
         let (task, external_refs) = (self.task.join(" "), self.external_ref.clone());
-        Ok(StartRequest { task, attachments, piped: piped()?, external_refs, ..Default::default() })
+        Ok(StartRequest { task, attachments, external_refs, ..Default::default() })
     }
 }
 

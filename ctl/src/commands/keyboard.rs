@@ -22,7 +22,7 @@ pub(super) fn is_present() -> bool {
 
 /// The line typed after `prompt`, or `None` at the end of input. What was typed before it answers nothing,
 /// and once this is dropped nothing more is read.
-async fn ask(prompt: &str) -> Option<String> {
+pub(super) async fn line(prompt: &str) -> Option<String> {
     let _ = tcflush(io::stdin(), FlushArg::TCIFLUSH);
     render::prompt(prompt);
     let has_input =
@@ -30,7 +30,11 @@ async fn ask(prompt: &str) -> Option<String> {
     while !tokio::task::spawn_blocking(has_input).await.ok()? {}
     let mut line = [0; 4096];
     let length = read(io::stdin(), &mut line).ok().filter(|length| *length > 0)?;
-    Some(String::from_utf8_lossy(&line[..length]).trim().to_lowercase())
+    Some(String::from_utf8_lossy(&line[..length]).trim().to_owned())
+}
+
+async fn ask(prompt: &str) -> Option<String> {
+    line(prompt).await.map(|line| line.to_lowercase())
 }
 
 /// The choice, and how many seconds a grant is to last.

@@ -14,6 +14,7 @@ mod model;
 mod options;
 mod policy;
 mod profile;
+mod repl;
 mod run;
 mod schedule;
 mod service;
@@ -33,7 +34,7 @@ use crate::render::{self, Report};
 
 /// An AI agent for your shell. Its commands run in a sandbox, and every step is journaled.
 #[derive(Parser)]
-#[command(name = "odek", version, disable_version_flag = true, arg_required_else_help = true)]
+#[command(name = "odek", version, disable_version_flag = true)]
 pub(crate) struct Cli {
     /// Print the version
     #[arg(short = 'v', short_alias = 'V', long, action = ArgAction::Version)]
@@ -42,13 +43,15 @@ pub(crate) struct Cli {
     #[arg(long, global = true, value_name = "NAME", display_order = 900)]
     profile: Option<String>,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Do a task
     Run(run::Run),
+    /// Talk with the agent, turn after turn (also plain `odek`)
+    Repl(repl::Repl),
     /// Add a turn to a saved session (default: this directory's latest)
     Continue(run::Continue),
     /// Carry on a run that was interrupted, failed or reached a limit
@@ -108,7 +111,12 @@ enum Command {
 impl Cli {
     pub async fn execute(self) -> Result<ExitCode, CtlError> {
         self.profile.into_iter().for_each(crate::connection::choose_profile);
-        match self.command {
+        let Some(command) = self.command.or_else(|| repl::Repl::bare().map(Command::Repl)) else {
+            render::prompt(&Self::command().render_help().to_string());
+            return Ok(ExitCode::FAILURE);
+        };
+        match command {
+            Command::Repl(command) => return command.execute().await,
             Command::Run(command) => return command.execute().await,
             Command::Continue(command) => return command.execute().await,
             Command::Resume(command) => return command.execute().await,

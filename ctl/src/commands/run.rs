@@ -72,10 +72,10 @@ struct Which {
 }
 
 #[derive(Args)]
-struct Launch {
+pub(super) struct Launch {
     /// Print the session's id and leave the run to the daemon; `odek attach` follows it
     #[arg(long)]
-    detach: bool,
+    pub detach: bool,
     /// Send the answer to your Telegram chat too
     #[arg(long)]
     deliver: bool,
@@ -86,7 +86,7 @@ struct Launch {
     #[arg(long, requires = "events_jsonl")]
     events_include_args: bool,
     #[command(flatten)]
-    settings: Settings,
+    pub settings: Settings,
 }
 
 impl Run {
@@ -167,7 +167,7 @@ impl Launch {
         .await
     }
 
-    async fn open(&self, request: StartRequest) -> Result<Following, CtlError> {
+    pub async fn open(&self, request: StartRequest) -> Result<Following, CtlError> {
         let mut request = StartRequest {
             caller: Some(caller()?),
             detach: self.detach,

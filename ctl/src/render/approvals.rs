@@ -85,3 +85,8 @@ pub(crate) fn project_settings(asked: &ProjectSettings) -> String {
         exact(&asked.settings)
     )
 }
+
+pub(crate) fn clarification(Question { call, choices, .. }: &Question) -> String {
+    let choices = choices.iter().zip(1..).map(|(choice, number)| format!("  {number}. {}\n", exact(choice)));
+    format!("\n{}\n{}Your answer: ", super::visible(call), choices.collect::<String>())
+}

@@ -5,6 +5,7 @@ mod audit;
 mod background;
 mod models;
 mod narration;
+pub(crate) mod rich;
 mod run;
 mod schedule;
 mod session;
@@ -18,7 +19,7 @@ use clap::Args;
 use serde::Serialize;
 
 pub(crate) use approvals::{
-    choices, granted, grants, project_settings, question, question_in_full, questions,
+    choices, clarification, granted, grants, project_settings, question, question_in_full, questions,
 };
 pub(crate) use audit::{audit_records, chain_verdict, reviews};
 pub(crate) use background::background_jobs;

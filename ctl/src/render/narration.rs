@@ -101,7 +101,7 @@ impl Narrator {
     }
 }
 
-fn verb(tool: &str) -> String {
+pub(super) fn verb(tool: &str) -> String {
     match tool {
         "shell" => "💻 Running".into(),
         "bg_start" => "💻 Starting".into(),

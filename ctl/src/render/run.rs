@@ -91,7 +91,11 @@ impl RunView {
             Kind::Compacted(_) => {
                 self.narrator.aside("Compacted the conversation to fit the model's window.")
             }
-            Kind::Started(_) | Kind::Ended(_) | Kind::Asked(_) | Kind::ProjectSettings(_) => {}
+            Kind::Started(_)
+            | Kind::Ended(_)
+            | Kind::Asked(_)
+            | Kind::ProjectSettings(_)
+            | Kind::Taken(_) => {}
         }
         Ok(())
     }

@@ -59,6 +59,7 @@ pub(super) fn question(question: Question, header: &Header) -> v1::Question {
         tool: question.tool,
         call: question.shown,
         purpose: question.purpose,
+        choices: question.choices,
         class: question.class,
         reason: question.reason,
         rights: question.needs.leave.rights(),

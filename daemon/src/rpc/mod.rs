@@ -5,6 +5,7 @@ mod audit;
 mod auth;
 mod background;
 mod config;
+mod conversation;
 mod convert;
 mod daemon;
 mod model;
@@ -27,6 +28,7 @@ use odek_proto::v1::audit_server::AuditServer;
 use odek_proto::v1::auth_server::AuthServer;
 use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
+use odek_proto::v1::conversations_server::ConversationsServer;
 use odek_proto::v1::daemon_server::DaemonServer;
 use odek_proto::v1::models_server::ModelsServer;
 use odek_proto::v1::policy_server::PolicyServer;
@@ -69,6 +71,7 @@ pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<R
     Ok(Routes::new(InterceptedService::new(runs, same_version))
         .add_service(SessionsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(InterceptedService::new(policy, same_version))
+        .add_service(ConversationsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ConfigServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ModelsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(AuthServer::with_interceptor(handlers.clone(), same_version))

@@ -17,8 +17,13 @@ impl Runs for Handlers {
     async fn start(&self, request: Request<StartRequest>) -> Answer<Self::StartStream> {
         let mut request = request.into_inner();
         let caller = convert::caller(request.caller.take(), request.options.take())?;
-        let detach = request.detach;
-        let (run, attached) = match self.service.start_and_wake(caller, start(request)?).await {
+        let (detach, stays, start) = (request.detach, request.stays, start(request)?);
+        let started = if stays {
+            self.service.start(caller, start).await
+        } else {
+            self.service.start_and_wake(caller, start).await
+        };
+        let (run, attached) = match started {
             Err(ServiceError::NeedsConsent { workspace, settings }) => {
                 let asked = Kind::ProjectSettings(v1::ProjectSettings {
                     workspace: workspace.display().to_string(),
@@ -150,6 +155,7 @@ fn event(Event { seq, kind, .. }: Event, header: &Header) -> Option<v1::Event> {
             model: end.model,
         }),
         EventKind::Recorded(Record::Compaction(compaction)) => Kind::Compacted(compaction.dropped as u32),
+        EventKind::Recorded(Record::User(message)) => Kind::Taken(*message.receipts.first()?),
         EventKind::Recorded(_) => return None,
     };
     Some(v1::Event { seq, kind: Some(kind) })

@@ -1,0 +1,67 @@
+//! What a surface that stays with one session needs between and during its turns.
+
+use odek_core::{Message, Record, UserMessage};
+use odek_settings::tree;
+use odek_store::StoreError;
+
+use crate::compose::compose;
+use crate::{Caller, DisplaySettings, Draft, Service, ServiceError};
+
+/// How a session stands before its next turn.
+#[derive(Default)]
+pub struct Standing {
+    pub model: String,
+    /// Whether a flag has chosen the model, so that no switch moves the session.
+    pub is_pinned: bool,
+    pub tokens: u64,
+    pub window: Option<u64>,
+    pub cost_usd: Option<f64>,
+    pub workspace: std::path::PathBuf,
+    pub answer: String,
+    pub display: DisplaySettings,
+}
+
+impl Service {
+    pub async fn standing(&self, mut caller: Caller, id: Option<&str>) -> Result<Standing, ServiceError> {
+        let mut standing = Standing { workspace: caller.directory.clone(), ..Standing::default() };
+        if let Some(id) = id {
+            let session = self.store.load(id).await?.session;
+            let options = session.options();
+            if options["pinned"] == true
+                && tree::get(&caller.options, "model").is_none_or(|model| model.is_null())
+            {
+                ["provider", "model"]
+                    .iter()
+                    .for_each(|key| tree::set(&mut caller.options, key, options[key].clone()));
+            }
+            if let Some(Message::Assistant(reply)) = session.messages().last() {
+                standing.answer = reply.text();
+            }
+            (standing.tokens, standing.window, standing.cost_usd) =
+                (session.tokens(), session.window, self.cost_of(id)?);
+            standing.workspace = session.header.workspace;
+        }
+        let mut sources = self.sources(caller.clone(), &standing.workspace)?;
+        (standing.is_pinned, standing.display) = (odek_runtime::names_a_model(&sources), sources.read()?);
+        standing.model = self.model_chain(caller).await?.models.into_iter().next().unwrap_or_default();
+        Ok(standing)
+    }
+
+    fn cost_of(&self, id: &str) -> Result<Option<f64>, StoreError> {
+        let (mut reader, mut total) = (self.store.reader(id, 0)?, None);
+        while let Some(entry) = reader.next_before(u64::MAX)? {
+            if let Record::Spent(spend) = entry.record {
+                total = spend.cost_usd.map(|cost| cost + total.unwrap_or(0.0)).or(total);
+            }
+        }
+        Ok(total)
+    }
+
+    /// If the run ends before its next step, no record has the receipt.
+    pub fn steer(&self, caller: &Caller, id: &str, task: String, receipt: u64) -> Result<(), ServiceError> {
+        let message = compose(Draft { task, ..Draft::default() }, caller)?;
+        let run = self.runtime.run_of(id).ok_or_else(|| ServiceError::NotRunning(id.into()))?;
+        run.steer(UserMessage { receipts: vec![receipt], ..message });
+        Ok(())
+    }
+}
