@@ -105,6 +105,10 @@ async def crowd(server: Server, pid: int) -> None:
     )
 
 
+def daemon(verb: str, env: dict[str, str]) -> bytes:
+    return subprocess.check_output([sys.argv[1], "daemon", verb, "--json"], env=env)
+
+
 async def main() -> None:
     for measure in (latency, crowd):
         server = Server()
@@ -121,12 +125,12 @@ async def main() -> None:
             Path(home, ".odek").mkdir()
             Path(home, ".odek/config.json").write_text(json.dumps(config))
             env = {"HOME": home, "PATH": os.environ["PATH"]}
-            started = subprocess.check_output([sys.argv[1], "daemon", "start", "--json"], env=env)
+            started = await asyncio.to_thread(daemon, "start", env)
             try:
                 await asyncio.sleep(2)
                 await measure(server, json.loads(started)["pid"])
             finally:
-                subprocess.run([sys.argv[1], "daemon", "stop"], env=env, capture_output=True)
+                await asyncio.to_thread(daemon, "stop", env)
         server.arrived.set()
         await asyncio.sleep(PAUSE_SECONDS)
         listener.close()
