@@ -38,3 +38,4 @@ mod switching;
 mod telegram;
 mod toolchains;
 mod upkeep;
+mod web;

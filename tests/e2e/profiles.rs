@@ -63,7 +63,7 @@ fn a_profile_in_a_checkout_loads_with_its_chain_and_jobs_and_a_bad_job_stops_no_
         )
     };
     let config = format!(
-        "toolsets = [\"file\", \"web\"] # allowed\r\ntimezone = \"UTC\"\r\n{}{}[telegram]\r\nallowed_users = [1]\r\n",
+        "toolsets = [\"file\", \"web\", \"voice\"] # allowed\r\ntimezone = \"UTC\"\r\n{}{}[telegram]\r\nallowed_users = [1]\r\n",
         provider("first"),
         provider("mock")
     );
@@ -81,7 +81,7 @@ fn a_profile_in_a_checkout_loads_with_its_chain_and_jobs_and_a_bad_job_stops_no_
         &rig.odek(&["profile", "validate", "--root", "repo"]).exits(1).stdout,
         "jobs.toml, line 1 (Bad): cannot use the schedule",
     );
-    assert_has(&rig.odek(&["profile", "init", "odd", "--root", "repo"]).ok().stdout, "no toolset `web`");
+    assert_has(&rig.odek(&["profile", "init", "odd", "--root", "repo"]).ok().stdout, "no toolset `voice`");
     assert_eq!(rig.odek(&["schedule", "run", "Morning Brief"]).ok().stdout, "The brief\n");
     assert_has(&rig.model.last_request().said_by("user")[0], "Be short.\n\nBrief me.");
     wait_until("it is logged", || log(&rig).contains("The brief"));

@@ -110,7 +110,7 @@ fn only_the_chosen_tools_are_offered_or_run() {
     rig.odek(&["run", "--no-tool", "shell", "go"]).ok();
     assert_eq!(
         rig.model.request(1).tool_names(),
-        ["read_file", "write_file", "patch", "search_files", "glob", "schedule"]
+        ["read_file", "write_file", "patch", "search_files", "glob", "schedule", "web_fetch", "http_request"]
     );
     assert!(!rig.work.join("ran").exists());
     rig.odek(&["run", "--no-tool", "shel", "go"]).fails_with("there is no tool `shel`");
@@ -125,7 +125,7 @@ fn the_prompt_is_small_and_the_next_turn_repeats_it_byte_for_byte() {
     rig.set_env("TZ", "Pacific/Kiritimati");
     rig.odek(&["continue", "again"]).ok();
     let (first, second) = (rig.model.request(0), rig.model.request(1));
-    assert!(first.text.len() < 6000, "the first request has {} bytes", first.text.len());
+    assert!(first.text.len() < 6200, "the first request has {} bytes", first.text.len());
     assert!(second.text.starts_with(first.text.strip_suffix("]}").unwrap()));
 }
 

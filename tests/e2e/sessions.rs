@@ -73,7 +73,9 @@ fn a_session_keeps_its_workspace_model_prompt_and_tools() {
             "bg_status",
             "bg_output",
             "bg_stop",
-            "schedule"
+            "schedule",
+            "web_fetch",
+            "http_request"
         ]
     );
 }

@@ -16,6 +16,14 @@ pub enum Message {
 }
 
 impl Message {
+    pub fn has_images(&self) -> bool {
+        match self {
+            Self::User(message) => !message.images.is_empty(),
+            Self::Assistant(_) => false,
+            Self::Results(results) => results.iter().any(|result| !result.images.is_empty()),
+        }
+    }
+
     /// How many messages this is to a user, for whom each tool result is one.
     pub fn count(&self) -> usize {
         if let Self::Results(results) = self { results.len() } else { 1 }
@@ -46,6 +54,17 @@ pub struct Image {
 }
 
 impl Image {
+    /// The four kinds that providers take. They go by the content, and so must this.
+    pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
+        match bytes {
+            [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
+            [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', rest @ ..] if rest.contains(&0) => Some("image/gif"),
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+            _ => None,
+        }
+    }
+
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }
@@ -204,7 +223,13 @@ impl ToolCall {
     }
 
     pub fn result(&self, outcome: Outcome, text: impl Into<String>) -> ToolResult {
-        ToolResult { call_id: self.id.clone(), tool: self.name.clone(), outcome, text: text.into() }
+        ToolResult {
+            call_id: self.id.clone(),
+            tool: self.name.clone(),
+            outcome,
+            text: text.into(),
+            images: Vec::new(),
+        }
     }
 }
 
@@ -214,6 +239,8 @@ pub struct ToolResult {
     pub tool: String,
     pub outcome: Outcome,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]

@@ -1,5 +1,6 @@
 //! What the turn machine, the gate and the tools all need to know about a tool.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,6 +29,35 @@ pub enum Action {
         subject: String,
         changes: bool,
     },
+    Request(WebRequest),
+    /// A call to a service that the owner has set up, so the model has no say in where it goes.
+    Service(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct WebRequest {
+    pub method: String,
+    /// As it is sent, and as the model wrote it. Neither has a fragment.
+    pub url: String,
+    pub written: String,
+    /// It only asks for its address: no header or body of the model's, and no method that changes things.
+    pub is_plain: bool,
+}
+
+impl Action {
+    /// How questions, permits and the audit log name it.
+    pub fn subject(&self) -> Cow<'_, str> {
+        match self {
+            Self::Command(text) | Self::Own { subject: text, .. } | Self::Service(text) => text.into(),
+            Self::Read(path) | Self::Write(path) => path.to_string_lossy(),
+            Self::Request(request) => format!("{} {}", request.method, request.url).into(),
+        }
+    }
+
+    /// Whether odek itself would send it off the machine.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Request(_) | Self::Service(_))
+    }
 }
 
 /// A command's first word. `None` if that is an assignment, which may hold a secret and run on for several words.

@@ -60,11 +60,13 @@ impl Encoder {
             matches!(message, Message::Assistant(reply)
                 if request.honours(index, reply) && reply.blocks.iter().any(|block| block.echo.is_some()))
         };
-        let has_image = |message: &Message| matches!(message, Message::User(said) if !said.images.is_empty());
         if refusal.mentions(SIGNATURE_WORDS) && messages.iter().enumerate().any(is_signed) {
             self.omissions.unsigned_before = messages.len();
             Some("leaving out its earlier reasoning")
-        } else if refusal.mentions(IMAGE_WORDS) && !self.omissions.images && messages.iter().any(has_image) {
+        } else if refusal.mentions(IMAGE_WORDS)
+            && !self.omissions.images
+            && messages.iter().any(Message::has_images)
+        {
             self.omissions.images = true;
             Some("leaving out the images")
         } else {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use odek_core::WebRequest;
+
 use crate::plain;
 
 /// Programs that are of no use without the network. Others, such as `psql`, may mean the sandbox's own loopback.
@@ -81,6 +83,8 @@ pub struct Addresses<'a> {
     pub given: Vec<&'a str>,
     /// What has come from outside, each with the command that fetched it.
     pub shown: Vec<(&'a str, &'a str)>,
+    /// The pages and search results that tools have brought, and the addresses that they have fetched.
+    pub read: Vec<&'a str>,
 }
 
 /// Whether all that the command printed came from outside. Otherwise the model could have put any address there.
@@ -111,12 +115,46 @@ fn without_output<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a String>
     arguments.iter().enumerate().filter(is_kept).map(|(_, word)| word).collect()
 }
 
+/// Whether `text` has this whole address, with or without its scheme.
+fn mentions(text: &str, address: &str) -> bool {
+    let bare =
+        ["https://", "http://"].iter().find_map(|scheme| address.strip_prefix(scheme)).unwrap_or(address);
+    let bare = bare.strip_suffix('/').unwrap_or(bare);
+    let is_border = |c: char| c.is_whitespace() || "\"'`<>()[]|#".contains(c);
+    !bare.is_empty()
+        && text.match_indices(bare).any(|(at, _)| {
+            let (before, after) = (&text[..at], &text[at + bare.len()..]);
+            let starts = before.ends_with("://") || before.chars().next_back().is_none_or(is_border);
+            starts
+                && after
+                    .trim_start_matches(['/', '.', ',', ';', ':', '!', '?', '*'])
+                    .chars()
+                    .next()
+                    .is_none_or(is_border)
+        })
+}
+
 impl Addresses<'_> {
+    fn given_hosts(&self) -> BTreeSet<String> {
+        self.given.iter().flat_map(|text| tokens(text)).filter_map(host).collect()
+    }
+
+    pub(crate) fn was_given_host(&self, request: &WebRequest) -> bool {
+        host(&request.url).is_some_and(|host| self.given_hosts().contains(&host))
+    }
+
+    /// Whether the request holds nothing that the model composed.
+    pub(crate) fn has_seen(&self, request: &WebRequest) -> bool {
+        let downloads = self.shown.iter().filter(|(command, _)| adds_nothing(command)).map(|(_, text)| text);
+        let mut texts = self.given.iter().chain(&self.read).chain(downloads);
+        request.is_plain && texts.any(|text| mentions(text, &request.url) || mentions(text, &request.written))
+    }
+
     /// Whether a plain command sends nothing to anywhere new: it goes only where the user has pointed,
     /// or merely fetches an address just as it was shown. `is_granted` says that the user trusts its program.
     pub(crate) fn knows(&self, words: &[String], is_granted: bool) -> bool {
         let Some((program, arguments)) = words.split_first() else { return false };
-        let given: BTreeSet<_> = self.given.iter().flat_map(|text| tokens(text)).filter_map(host).collect();
+        let given = self.given_hosts();
         let (program, arguments) = (program.as_str(), without_output(program, arguments));
         let takes_bare_hosts =
             !is_granted || (program != "git" && [FETCH, LOG_IN].concat().contains(&program));
@@ -133,7 +171,8 @@ impl Addresses<'_> {
 
         let was_shown = |word: &str| {
             word.contains("://")
-                && self.shown.iter().any(|(command, text)| text.contains(word) && adds_nothing(command))
+                && (self.shown.iter().any(|(command, text)| text.contains(word) && adds_nothing(command))
+                    || self.read.iter().any(|text| mentions(text, word)))
         };
         let only_fetches =
             FETCH.contains(&program) && arguments.iter().all(|word| is_switch(word) || was_shown(word));

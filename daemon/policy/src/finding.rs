@@ -13,6 +13,10 @@ pub(crate) enum Hazard {
     Leaves,
     /// It asks for paths or secrets, which no setting of the policy gives.
     Borrows,
+    /// A tool reads an address, or calls a service of the owner's.
+    Fetches,
+    /// A tool sends more than an address.
+    Sends,
     LosesWork,
     RunsLater,
     Unparsed,
@@ -81,6 +85,7 @@ impl Concern {
             (Some(Hazard::MayLeave | Hazard::Leaves | Hazard::Borrows), _) => {
                 "work with what the sandbox has, or give the user the command to run"
             }
+            (Some(Hazard::Fetches | Hazard::Sends), _) => "go on without it, and tell the user what you needed",
             (Some(Hazard::Unparsed), _) => "correct the syntax, or split it into simpler commands",
             (Some(Hazard::OverLimit), _) => "split it up, and write long content with the file tools",
             (Some(Hazard::Denylisted), _) | (None, Class::Blocked | Class::Destructive) => {

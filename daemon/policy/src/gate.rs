@@ -73,7 +73,7 @@ impl Gate {
         let paths = match action {
             Action::Command(command) => shell::analyse(command, &self.context()).seen,
             Action::Read(path) | Action::Write(path) => vec![self.places.absolute(path)],
-            Action::Own { .. } => return,
+            Action::Own { .. } | Action::Request(_) | Action::Service(_) => return,
         };
         self.seen.extend(
             paths.into_iter().filter_map(|path| Stamp::of(&path).map(|stamp| (resolve(&path), stamp))),
@@ -90,7 +90,7 @@ impl Gate {
     }
 
     pub(crate) fn is_listed(&self, action: &Action) -> bool {
-        matches!(action, Action::Command(command) if self.policy.allows(command))
+        matches!(action, Action::Command(_) | Action::Request(_)) && self.policy.allows(&action.subject())
     }
 
     fn is_sandboxed(&self) -> bool {
@@ -138,7 +138,9 @@ impl Gate {
             class,
             verdict: if is_denied { Verdict::Deny } else { verdict },
             reason: self.reason(action, deciding, class, verdict, is_denied),
-            uses_network: leave.network || (self.is_connected && findings.iter().any(is_network)),
+            uses_network: leave.network
+                || action.is_remote()
+                || (self.is_connected && findings.iter().any(is_network)),
             may_repeat: asking.iter().all(|concern| concern.class < Class::Unknown),
             needs: self.needs(action, &asking, leave),
         }
@@ -149,6 +151,7 @@ impl Gate {
         let command = match action {
             Action::Command(command) => command,
             Action::Own { .. } => return (Vec::new(), Leave::default()),
+            Action::Request(_) | Action::Service(_) => return (vec![remote(action)], Leave::default()),
             // The file tools keep to their own boundary, so only a few paths concern the gate.
             Action::Read(path) | Action::Write(path) => {
                 let concern = if matches!(action, Action::Read(_)) {
@@ -193,7 +196,7 @@ impl Gate {
                 _ if !is_meant(concern) => {}
                 (Some(Hazard::MayLeave), _) => leave.network = true,
                 (Some(Hazard::RunsLater), Action::Command(_)) => leave.protected = self.is_sandboxed(),
-                (_, Action::Command(_) | Action::Own { .. }) => {}
+                (_, Action::Command(_) | Action::Own { .. } | Action::Request(_) | Action::Service(_)) => {}
                 (_, Action::Read(path)) => leave.read = vec![self.places.real(path)],
                 (hazard, Action::Write(path)) => {
                     (leave.protected, leave.write) =
@@ -214,12 +217,8 @@ impl Gate {
         let mut classes: Vec<_> = asking.iter().map(|concern| concern.class).collect();
         classes.sort();
         classes.dedup();
-        let calls = Calls::Exactly(match action {
-            Action::Command(text) | Action::Own { subject: text, .. } => text.clone(),
-            Action::Read(path) | Action::Write(path) => path.display().to_string(),
-        });
         Permit {
-            calls,
+            calls: Calls::Exactly(action.subject().into_owned()),
             classes: classes.iter().map(Class::to_string).collect(),
             leave,
             sandboxed: self.is_sandboxed(),
@@ -242,6 +241,8 @@ impl Gate {
         let verdict = match (&self.confinement, concern.hazard) {
             (_, Some(Hazard::OverLimit | Hazard::Denylisted)) => Verdict::Deny,
             _ if concern.class == Class::Blocked || chosen == Some(Verdict::Deny) => Verdict::Deny,
+            (_, Some(Hazard::Fetches)) => chosen.unwrap_or(Verdict::Allow),
+            (_, Some(Hazard::Sends)) => chosen.unwrap_or(Verdict::Ask),
             (Confinement::Sandboxed, None) => Verdict::Allow,
             (Confinement::Sandboxed, Some(_)) => chosen.unwrap_or(Verdict::Ask),
             (Confinement::Unavailable(_), _) if concern.class != Class::Safe => Verdict::Ask,
@@ -270,4 +271,14 @@ impl Gate {
             (NonInteractive::Deny | NonInteractive::Invalid(_), _) => false,
         }
     }
+}
+
+fn remote(action: &Action) -> Finding {
+    let concern = match action {
+        Action::Request(request) if !request.is_plain => {
+            Concern::new(Class::NetworkEgress, "sends data to that address").with(Hazard::Sends)
+        }
+        _ => Concern::of(Class::NetworkEgress).with(Hazard::Fetches),
+    };
+    Finding::new(&action.subject(), concern)
 }

@@ -37,6 +37,12 @@ pub fn fence(source: &str, content: &str) -> String {
     format!("<{name} source=\"{source}\">\n{}\n</{name}>", content.trim_end_matches('\n'))
 }
 
+/// What is inside the fence that `text` starts with.
+pub fn unfenced(text: &str) -> Option<&str> {
+    let (_, rest) = text.strip_prefix("<untrusted_content_")?.split_once('\n')?;
+    rest.rsplit_once("\n</untrusted_content_").map(|(inside, _)| inside)
+}
+
 /// What in `text` looks like an attempt to instruct the model, if anything does.
 pub fn injection_in(text: &str) -> Option<&'static str> {
     // Flags use a few tag characters; a message takes many.

@@ -23,7 +23,7 @@ mod syntax;
 pub use class::{Class, Verdict};
 pub use destinations::Addresses;
 pub use gate::{Decision, Gate, Scene};
-pub use guard::{fence, injection_in};
+pub use guard::{fence, injection_in, unfenced};
 pub use redact::{RedactedStream, Redactor};
 pub use review::Review;
 pub use settings::PolicySettings;

@@ -2,7 +2,7 @@
 
 use odek_core::{Action, Calls, Permit};
 
-use crate::{Addresses, Class, Decision, Gate, plain};
+use crate::{Addresses, Class, Decision, Gate, Verdict, plain};
 
 /// Whether a script has been read differs from run to run, and says nothing of the command.
 fn general(class: &str) -> String {
@@ -73,10 +73,15 @@ impl Gate {
         permit: Option<&Permit>,
         known: &Addresses<'_>,
     ) -> bool {
-        match permit.map(|permit| &permit.calls) {
-            Some(Calls::Exactly(_)) => false,
+        match (permit.map(|permit| &permit.calls), action) {
+            (Some(Calls::Exactly(_)), _) | (_, Action::Service(_)) => false,
             _ if self.is_listed(action) => false,
-            calls => {
+            (calls, Action::Request(request)) => {
+                // Naming a page is no leave to send things to its host. That takes what a command would need.
+                let may_send = calls.is_some() || self.table(Class::NetworkEgress) == Verdict::Allow;
+                !(known.has_seen(request) || (may_send && known.was_given_host(request)))
+            }
+            (calls, _) => {
                 let is_granted = matches!(calls, Some(Calls::Starting(_)));
                 !self.main_words(&unredirected(action)).is_some_and(|words| known.knows(&words, is_granted))
             }

@@ -36,13 +36,15 @@ impl Gate {
     fn explain(&self, action: &Action, subject: &str, concern: &Concern, verdict: Verdict) -> String {
         let sentence = match action {
             Action::Command(_) if subject.is_empty() => format!("The command {}.", concern.why),
-            Action::Command(_) => format!("`{subject}` {}.", concern.why),
+            Action::Command(_) | Action::Request(_) | Action::Service(_) => {
+                format!("`{subject}` {}.", concern.why)
+            }
             Action::Own { .. } => "It concerns the agent's own data.".into(),
             _ if subject.is_empty() => "It is an ordinary file.".into(),
             Action::Read(_) | Action::Write(_) => format!("This call on `{subject}` {}.", concern.why),
         };
         match &self.confinement {
-            Confinement::Unavailable(cause) if verdict == Verdict::Ask => {
+            Confinement::Unavailable(cause) if verdict == Verdict::Ask && !action.is_remote() => {
                 format!("{sentence} There is no sandbox to confine it: {}.", cause.trim_end_matches('.'))
             }
             _ => sentence,
@@ -60,6 +62,8 @@ impl Gate {
             (_, Some(Hazard::Borrows)) => return "The user can approve it in a run at a terminal, or name a path in sandbox_read_paths or sandbox_write_paths.".into(),
             (_, Some(Hazard::Leaves)) => format!("approving it in a run at a terminal, or by {by_class}"),
             (_, Some(Hazard::Unparsed)) => by_list.into(),
+            (Action::Request(_), _) => format!("adding the method and address to dangerous.allowlist, or {by_class},"),
+            (Action::Service(_), _) => by_class,
             _ if unavailable && self.table(concern.class) == Verdict::Allow => {
                 return "The user can permit it by running with --no-sandbox.".into();
             }

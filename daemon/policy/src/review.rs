@@ -119,10 +119,7 @@ impl Review {
     fn result(&mut self, result: &ToolResult, at: Time) {
         let has_content = result.outcome == Outcome::Ok || result.tool == "shell";
         let Some(source) = self.sources.remove(&result.call_id).filter(|_| has_content) else { return };
-        let content = result.text.strip_prefix("<untrusted_content_").and_then(|rest| rest.split_once('\n'));
-        let content = content
-            .and_then(|(_, rest)| rest.rsplit_once("\n</untrusted_content_"))
-            .map_or(&*result.text, |(inside, _)| inside);
+        let content = crate::unfenced(&result.text).unwrap_or(&result.text);
         let (named, own) = (self.resources(content), self.resources(&source));
         self.introduced.extend(named.difference(&own).cloned());
         if let Some(turn) = self.turns.last_mut() {

@@ -4,16 +4,20 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chrono::{TimeDelta, Utc};
-use odek_core::{Action, Choice, Message, Permit, Question, Session, ToolCall, Wants, preview};
-use odek_policy::{Addresses, Class, Decision, Gate, Verdict};
+use odek_core::{Action, Choice, Message, Outcome, Permit, Question, Session, ToolCall, Wants, preview};
+use odek_policy::{Addresses, Class, Decision, Gate, Verdict, unfenced};
 use odek_store::{Granted, Store, StoreError};
 use serde_json::Value;
 
 /// A longer command may take long enough to judge to hold up the other runs.
 const QUICK_BYTES: usize = 4096;
 const PURPOSE_CHARACTERS: usize = 200;
-const NEW_DESTINATION: &str = "This session has read outside content, and the command may send data to a place \
+const NEW_DESTINATION: &str = "This session has read outside content, and the call may send data to a place \
                                that the user has not named.";
+const OTHER_HOST: &str = "The user can permit it by naming the host in a message, or by adding the exact command to \
+                          dangerous.allowlist.";
+const OTHER_ADDRESS: &str = "Instead, fetch an address exactly as the user, a page or a search gave it. The user can \
+                             permit another by writing it in a message, or by adding its method and address to dangerous.allowlist.";
 
 pub(crate) struct Authority {
     gate: Arc<Mutex<Gate>>,
@@ -87,9 +91,9 @@ impl Authority {
                     && self.strays(request.action, &decision, None, session)) =>
             {
                 Ruling::Deny(format!(
-                    "Denied ({}): {NEW_DESTINATION} That needs approval, and nobody can be asked in this run. The user can \
-                     permit it by naming the host in a message, or by adding the exact command to dangerous.allowlist.",
-                    decision.class
+                    "Denied ({}): {NEW_DESTINATION} That needs approval, and nobody can be asked in this run. {}",
+                    decision.class,
+                    if request.action.is_remote() { OTHER_ADDRESS } else { OTHER_HOST }
                 ))
             }
             Verdict::Allow => Ruling::Allow(decision, None),
@@ -168,13 +172,21 @@ fn refusal(class: Class, choice: Choice) -> String {
 
 fn addresses(session: &Session) -> Addresses<'_> {
     let mut known =
-        Addresses { given: session.approved.iter().map(String::as_str).collect(), shown: Vec::new() };
+        Addresses { given: session.approved.iter().map(String::as_str).collect(), ..Addresses::default() };
     known.given.extend(session.user_texts().filter(|_| !session.header.tainted));
-    for message in session.messages() {
-        if let Message::Results(results) = message {
-            known.shown.extend(results.iter().filter_map(|result| {
-                Some((session.fetches.get(&result.call_id)?.as_str(), result.text.as_str()))
-            }));
+    let results = session.messages().iter().flat_map(|message| match message {
+        Message::Results(results) => results.as_slice(),
+        _ => &[],
+    });
+    for result in results {
+        let Some(source) = session.fetches.get(&result.call_id) else { continue };
+        // The fence names the query, and an error may repeat it: those are the model's own words.
+        let content = unfenced(&result.text).filter(|_| result.outcome == Outcome::Ok);
+        match result.tool.as_str() {
+            odek_web::SEARCH => known.read.extend(content),
+            odek_web::FETCH | odek_web::REQUEST => known.read.extend(content.into_iter().chain([&**source])),
+            "shell" => known.shown.push((source, &result.text)),
+            _ => {}
         }
     }
     known

@@ -10,6 +10,7 @@ use odek_models::{Chain, ModelSettings, Models, Opened, Setting};
 use odek_policy::{Gate, PolicySettings, Redactor};
 use odek_settings::{SettingsError, Sources};
 use odek_store::Store;
+use odek_web::WebSettings;
 use serde_json::Value;
 
 use crate::authority::Authority;
@@ -50,6 +51,7 @@ struct Settings {
     jobs: JobSettings,
     policy: PolicySettings,
     guard: GuardSettings,
+    web: WebSettings,
 }
 
 impl Settings {
@@ -63,6 +65,7 @@ impl Settings {
             jobs: sources.read::<BackgroundSettings>()?.background,
             policy: sources.read()?,
             guard: sources.read()?,
+            web: sources.read()?,
         })
     }
 }
@@ -128,6 +131,7 @@ impl Preparation<'_> {
         let offer = Offer {
             is_small: chain.is_small(),
             has_jobs: settings.jobs.enabled,
+            has_search: settings.web.has_search(),
             is_chat: *presence == Presence::Chat,
         };
         let names = toolsets::choose(&settings.run, sources, offer, warnings)?;
@@ -136,7 +140,9 @@ impl Preparation<'_> {
             Belongings::open(&names, &settings.run, sources, zone.clone()).await?;
         let system = prompt::system(&settings.run, &around, warnings).await? + &description;
         let more = more_tools.drain(..).filter(|(name, _)| names.contains(name)).map(|(_, make)| make());
-        let tools = names.iter().copied().filter_map(odek_tools::construct).chain(more).collect();
+        let web =
+            names.iter().filter_map(|name| odek_web::construct(name, &settings.web, sources.environment()));
+        let tools = names.iter().copied().filter_map(odek_tools::construct).chain(more).chain(web).collect();
         let is_narrowed = inheritance::is_narrowed(&self.inherited, sources);
         let (sandboxed, has_network) = (scene.confinement == Confinement::Sandboxed, scene.is_connected);
         let patience = patience(*presence, &settings.policy);

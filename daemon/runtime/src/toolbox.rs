@@ -15,6 +15,8 @@ use crate::{Guard, RunError, Scope, confinement};
 const SUBJECT_CHARACTERS: usize = 300;
 const HOLDS_MARK: &str = "Not run: the call holds a [REDACTED:…] mark. It stands for a secret that you cannot see, and \
     would replace the real value. Change only the text around it, with `patch`, or ask for the secret by name in `secrets`.";
+const SENDS_KEY: &str = "Denied (network_egress): the call holds what looks like a key, and this tool sends none. \
+    Instead, use `shell`, and ask for the key by its name in `secrets`.";
 
 pub(crate) struct Toolbox {
     tools: Vec<(ToolSpec, Arc<dyn Tool>)>,
@@ -83,6 +85,9 @@ impl Toolbox {
         {
             return refused(Outcome::Failed, HOLDS_MARK.into());
         }
+        if is_redacted && action.is_remote() {
+            return refused(Outcome::Denied, SENDS_KEY.into());
+        }
         let (decision, allowed_by) = match self
             .authority
             .rule(Request { call: &call, action: &action, wants: &wants, is_redacted }, journal.session())
@@ -125,7 +130,7 @@ impl Toolbox {
         admitted: Admitted,
         redactor: &Redactor,
     ) -> (Action, ToolResult, Option<String>) {
-        let Output { mut text, failed } = self.perform(&admitted).await;
+        let Output { mut text, failed, images } = self.perform(&admitted).await;
         hide_secrets(&mut text, &self.vault, redactor);
         let (mut notice, subject) = (None, &admitted.intent.subject);
         // A file tool's failure is in odek's own words.
@@ -147,11 +152,8 @@ impl Toolbox {
             );
             notice = finding.map(|found| format!("the result of `{subject}` {found}")).or(warning);
         }
-        (
-            admitted.action,
-            admitted.call.result(if failed { Outcome::Failed } else { Outcome::Ok }, text),
-            notice,
-        )
+        let result = admitted.call.result(if failed { Outcome::Failed } else { Outcome::Ok }, text);
+        (admitted.action, ToolResult { images, ..result }, notice)
     }
 
     async fn perform(&self, Admitted { call, tool, leave, .. }: &Admitted) -> Output {
@@ -169,14 +171,7 @@ impl Toolbox {
 
 pub(crate) fn intent(call: &ToolCall, action: &Action, decision: &Decision, redactor: &Redactor) -> Intent {
     // Redacted before it is cut, or half a key would stay.
-    let subject = match action {
-        Action::Command(text) | Action::Own { subject: text, .. } => {
-            preview(&redactor.redact(text), SUBJECT_CHARACTERS)
-        }
-        Action::Read(path) | Action::Write(path) => {
-            preview(&redactor.redact(&path.to_string_lossy()), SUBJECT_CHARACTERS)
-        }
-    };
+    let subject = preview(&redactor.redact(&action.subject()), SUBJECT_CHARACTERS);
     Intent {
         call_id: call.id.clone(),
         class: decision.class.to_string(),

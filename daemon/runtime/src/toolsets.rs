@@ -21,6 +21,7 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("shell", &["shell"]),
     ("shell", BACKGROUND),
     ("schedule", &[SCHEDULE]),
+    ("web", odek_web::NAMES),
 ];
 
 pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsError> {
@@ -30,13 +31,14 @@ pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsEr
 fn unknown(settings: &RunSettings) -> impl Iterator<Item = String> {
     let unknown =
         settings.toolsets.iter().flatten().filter(|name| TOOLSETS.iter().all(|(known, _)| known != name));
-    unknown.map(|name| format!("there is no toolset `{name}`; there are db, file, shell and schedule"))
+    unknown.map(|name| format!("there is no toolset `{name}`; there are db, file, shell, schedule and web"))
 }
 
 /// What a run's model, settings and surface allow.
 pub(crate) struct Offer {
     pub is_small: bool,
     pub has_jobs: bool,
+    pub has_search: bool,
     pub is_chat: bool,
 }
 
@@ -45,7 +47,7 @@ pub(crate) struct Offer {
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    Offer { is_small, has_jobs, is_chat }: Offer,
+    Offer { is_small, has_jobs, has_search, is_chat }: Offer,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
@@ -70,6 +72,7 @@ pub(crate) fn choose(
         .chain(BACKGROUND.iter().filter(|_| has_jobs))
         .chain(DATABASE_TOOLS)
         .chain(&[SCHEDULE])
+        .chain(odek_web::NAMES.iter().filter(|name| has_search || **name != odek_web::SEARCH))
         .copied()
         .filter(is_available)
         .chain(CHAT_TOOLS.iter().copied().filter(|_| is_chat))

@@ -85,7 +85,9 @@ impl Trail {
         let given = || call.and_then(|call| serde_json::from_str::<Value>(&call.arguments).ok());
         if fields["event"] == "denied" {
             fields["subject"] = given()
-                .and_then(|given| given["command"].as_str().or(given["path"].as_str()).map(short))
+                .and_then(|given| {
+                    ["command", "path", "url"].iter().find_map(|key| given[key].as_str()).map(short)
+                })
                 .into();
         }
         if fields["event"] != "result" {

@@ -4,10 +4,15 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use odek_core::ToolSpec;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+
+pub fn spec<T: JsonSchema + 'static>(name: &str, description: &str, read_only: bool) -> ToolSpec {
+    ToolSpec { name: name.into(), description: description.into(), parameters: schema::<T>(), read_only }
+}
 
 /// The derived schema, cut down to the keywords that every provider accepts.
 pub fn schema<T: JsonSchema + 'static>() -> Arc<Value> {

@@ -23,10 +23,10 @@ impl Drop for CancelOnDrop {
     }
 }
 
-pub async fn with_disk(
+pub async fn with_disk<T: Send + 'static>(
     context: &Context,
-    work: impl FnOnce(&Disk) -> Result<String, String> + Send + 'static,
-) -> Result<String, String> {
+    work: impl FnOnce(&Disk) -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
     let files = match &context.notes {
         Some(notes) => Arc::clone(notes),
         None => context.executor.files().await.map_err(|error| error.to_string())?,

@@ -51,7 +51,7 @@ pub const JOB_OUTPUT: &str = background::Output::NAME;
 pub fn construct(name: &str) -> Option<Arc<dyn Tool>> {
     Some(match name {
         shell::Shell::NAME => Typed::<shell::Shell>::shared(),
-        read_file::ReadFile::NAME => Typed::<read_file::ReadFile>::shared(),
+        read_file::ReadFile::NAME => Arc::new(read_file::ReadFile),
         write_file::WriteFile::NAME => Typed::<write_file::WriteFile>::shared(),
         patch::Patch::NAME => Typed::<patch::Patch>::shared(),
         search_files::SearchFiles::NAME => Typed::<search_files::SearchFiles>::shared(),

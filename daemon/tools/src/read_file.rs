@@ -1,24 +1,27 @@
-//! `read_file`: returns a page of a text file.
+//! `read_file`: returns a page of a text file, or an image.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use odek_core::Action;
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use odek_core::{Action, Image, ToolSpec, Wants};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::blocking::{cannot, with_disk};
-use crate::tool::Definition;
-use crate::{Context, arguments};
+use crate::{Context, Output, Tool, arguments};
 
 const DEFAULT_LINES: usize = 500;
 const MAX_LINES: usize = 2000;
 const MAX_PAGE_BYTES: usize = 64 << 10;
+/// As Base64 this is 5 MiB, the most that every provider takes.
+const MAX_IMAGE_BYTES: usize = 3840 << 10;
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ReadFile {
+struct Reading {
     path: PathBuf,
     /// First line, from 1
     offset: Option<usize>,
@@ -26,23 +29,57 @@ pub struct ReadFile {
     limit: Option<usize>,
 }
 
-impl Definition for ReadFile {
-    const NAME: &str = "read_file";
-    const DESCRIPTION: &str = "Read a text file. A long one comes in pages.";
-    const READ_ONLY: bool = true;
+pub struct ReadFile;
 
-    fn action(self) -> Action {
-        Action::Read(self.path)
+impl ReadFile {
+    pub const NAME: &str = "read_file";
+}
+
+#[async_trait]
+impl Tool for ReadFile {
+    fn spec(&self) -> ToolSpec {
+        arguments::spec::<Reading>(
+            Self::NAME,
+            "Read a text file or an image. Long text comes in pages.",
+            true,
+        )
     }
 
-    async fn run(self, context: &Context) -> Result<String, String> {
-        let first = self.offset.unwrap_or(1).max(1);
-        let limit = arguments::count(self.limit, DEFAULT_LINES, MAX_LINES);
-        with_disk(context, move |disk| {
-            let file = disk.open_path(&self.path).map_err(|error| cannot("read", &self.path, error))?;
-            page(BufReader::new(file), first, limit).map_err(|error| cannot("read", &self.path, error))
-        })
-        .await
+    fn action(&self, arguments: &str) -> Result<(Action, Wants), String> {
+        Ok((Action::Read(arguments::parse::<Reading>(arguments)?.path), Wants::default()))
+    }
+
+    async fn call(&self, arguments: &str, context: &Context) -> Output {
+        let read = async {
+            let reading: Reading = arguments::parse(arguments)?;
+            with_disk(context, move |disk| {
+                let file =
+                    disk.open_path(&reading.path).map_err(|error| cannot("read", &reading.path, error))?;
+                reading.read(BufReader::new(file)).map_err(|error| cannot("read", &reading.path, error))
+            })
+            .await
+        };
+        read.await.unwrap_or_else(|fault| Err(fault).into())
+    }
+}
+
+impl Reading {
+    fn read(&self, mut file: impl BufRead) -> io::Result<Output> {
+        let Some(media_type) = Image::media_type(file.fill_buf()?) else {
+            let limit = arguments::count(self.limit, DEFAULT_LINES, MAX_LINES);
+            return Ok(Ok(page(file, self.offset.unwrap_or(1).max(1), limit)?).into());
+        };
+        let mut bytes = Vec::new();
+        if file.take(MAX_IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_IMAGE_BYTES {
+            let most = MAX_IMAGE_BYTES >> 10;
+            return Err(io::Error::other(format!(
+                "an image may have {most} KiB; scale it down with the shell"
+            )));
+        }
+        let name = self.path.display().to_string();
+        let text = format!("{name}: {media_type}, {} bytes", bytes.len());
+        let image = Image { name, media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) };
+        Ok(Output { text, failed: false, images: vec![image] })
     }
 }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use odek_core::{Action, ToolSpec, Wants};
+use odek_core::{Action, Image, ToolSpec, Wants};
 use odek_exec::{Executor, Files, JobSettings, Jobs};
 use odek_policy::Redactor;
 use schemars::JsonSchema;
@@ -45,11 +45,12 @@ pub struct Context {
 pub struct Output {
     pub text: String,
     pub failed: bool,
+    pub images: Vec<Image>,
 }
 
 impl From<Result<String, String>> for Output {
     fn from(result: Result<String, String>) -> Self {
-        Self { failed: result.is_err(), text: result.unwrap_or_else(|text| text) }
+        Self { failed: result.is_err(), text: result.unwrap_or_else(|text| text), images: Vec::new() }
     }
 }
 
@@ -80,12 +81,7 @@ impl<D: Definition> Typed<D> {
 #[async_trait]
 impl<D: Definition> Tool for Typed<D> {
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: D::NAME.into(),
-            description: D::DESCRIPTION.into(),
-            parameters: arguments::schema::<D>(),
-            read_only: D::READ_ONLY,
-        }
+        arguments::spec::<D>(D::NAME, D::DESCRIPTION, D::READ_ONLY)
     }
 
     fn action(&self, arguments: &str) -> Result<(Action, Wants), String> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::recap::{Recap, clip, sketch};
-use super::{CALL_BYTES, epoch_weight, least_tokens, text_weight, weight};
+use super::{epoch_weight, frame_weight, least_tokens, text_weight, weight};
 use crate::{Epoch, Message, Session, UserMessage};
 
 /// The part of the window that is left for the reply, and its most in tokens.
@@ -137,8 +137,8 @@ fn tail(messages: &[Message], room: usize) -> Tail {
         {
             let bytes = room * NEWEST_EXCHANGE_SHARE / 100;
             let weights: Vec<_> = results.iter().map(|result| text_weight(&result.text)).collect();
-            let limit =
-                fair_limit(&weights, bytes.saturating_sub(weight(message) + results.len() * CALL_BYTES));
+            let fixed = weight(message) + results.iter().map(frame_weight).sum::<usize>();
+            let limit = fair_limit(&weights, bytes.saturating_sub(fixed));
             let shortened = weights.iter().filter(|weight| **weight > limit).count();
             // Calls too large to keep go into the recap with their results.
             return if limit < LEAST_RESULT_BYTES {

@@ -7,7 +7,7 @@ pub use compaction::{Compaction, reply_room};
 pub use recap::Recap;
 pub(crate) use recap::{clip, transcript};
 
-use crate::{Content, Epoch, Message, Session, UserMessage};
+use crate::{Content, Epoch, Message, Session, ToolResult, UserMessage};
 
 /// Prose has about four bytes a token and code about three. Where the provider has not counted, the worse is assumed.
 const BYTES_PER_TOKEN: usize = 3;
@@ -49,6 +49,11 @@ fn user_weight(message: &UserMessage) -> usize {
         + message.images.len() * IMAGE_BYTES
 }
 
+/// What of a result cannot be shortened.
+fn frame_weight(result: &ToolResult) -> usize {
+    CALL_BYTES + result.images.len() * IMAGE_BYTES
+}
+
 pub(crate) fn weight(message: &Message) -> usize {
     match message {
         Message::User(message) => user_weight(message),
@@ -60,7 +65,7 @@ pub(crate) fn weight(message: &Message) -> usize {
             MESSAGE_BYTES + blocks.sum::<usize>()
         }
         Message::Results(results) => {
-            results.iter().map(|result| CALL_BYTES + text_weight(&result.text)).sum()
+            results.iter().map(|result| frame_weight(result) + text_weight(&result.text)).sum()
         }
     }
 }

@@ -97,12 +97,27 @@ impl<'a> Request<'a> {
     }
 
     /// A user's text, and the images to send with it.
-    pub fn said(&self, message: &'a UserMessage) -> (Cow<'a, str>, &'a [Image]) {
+    pub fn said<'r>(&self, message: &'r UserMessage) -> (Cow<'r, str>, &'r [Image]) {
+        self.visible(message.rendered(), &message.images)
+    }
+
+    /// The same for a tool's result.
+    pub fn returned<'r>(&self, result: &'r ToolResult) -> (Cow<'r, str>, &'r [Image]) {
+        self.visible(result.text.as_str().into(), &result.images)
+    }
+
+    /// For the formats whose tool results hold only text: a message to follow them with their images.
+    pub fn images_of(&self, results: &[ToolResult]) -> Option<UserMessage> {
+        let images: Vec<_> = results.iter().flat_map(|result| self.returned(result).1).cloned().collect();
+        let text = "[The images that those calls returned, in order.]";
+        (!images.is_empty()).then(|| UserMessage { images, ..UserMessage::new(text) })
+    }
+
+    fn visible<'r>(&self, text: Cow<'r, str>, images: &'r [Image]) -> (Cow<'r, str>, &'r [Image]) {
         if !self.omissions.images {
-            return (message.rendered(), &message.images);
+            return (text, images);
         }
-        let notes =
-            message.images.iter().map(|image| format!("[You cannot see the image {}.]\n", image.name));
-        (notes.chain([message.rendered().into_owned()]).collect(), &[])
+        let notes = images.iter().map(|image| format!("[You cannot see the image {}.]\n", image.name));
+        (notes.chain([text.into_owned()]).collect(), &[])
     }
 }

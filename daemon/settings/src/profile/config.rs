@@ -19,6 +19,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("agent.max_tokens", "llm.max_tokens"),
     ("agent.effort", "thinking"),
     ("database.max_affected_rows", "database.max_affected_rows"),
+    ("web.search_url", "web_search.base_url"),
 ];
 
 const PASSED_ON: &[&str] =

@@ -2,7 +2,7 @@
 
 mod decode;
 
-use odek_core::{Block, Content, Message, Outcome, Reply};
+use odek_core::{Block, Content, Image, Message, Outcome, Reply};
 use reqwest::{Client, RequestBuilder, Url};
 use serde_json::{Value, json};
 
@@ -167,19 +167,26 @@ fn may_think_by_budget(request: &Request<'_>) -> bool {
     })
 }
 
+fn content(text: &str, images: &[Image]) -> Vec<Value> {
+    let images = images.iter().map(|image| {
+        let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+        json!({"type": "image", "source": source})
+    });
+    images.chain([json!({"type": "text", "text": text})]).collect()
+}
+
 fn user(request: &Request<'_>, index: usize) -> Vec<Value> {
     match &request.prompt.messages[index] {
         Message::User(message) => {
             let (text, images) = request.said(message);
-            let images = images.iter().map(|image| {
-                let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
-                json!({"type": "image", "source": source})
-            });
-            images.chain([json!({"type": "text", "text": text})]).collect()
+            content(&text, images)
         }
         Message::Results(results) => {
             let blocks = request.answers(index, results, is_legal_id).map(|(id, result)| {
-                let mut block = json!({"type": "tool_result", "tool_use_id": id, "content": result.text});
+                let (text, images) = request.returned(result);
+                let content: Value =
+                    if images.is_empty() { text.into() } else { content(&text, images).into() };
+                let mut block = json!({"type": "tool_result", "tool_use_id": id, "content": content});
                 set(&mut block, "is_error", (result.outcome != Outcome::Ok).then_some(true));
                 block
             });

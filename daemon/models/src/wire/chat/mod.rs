@@ -97,8 +97,15 @@ impl Wire for Chat {
             Message::Assistant(reply) => out.push(&assistant(request, index, reply)),
             Message::Results(results) => {
                 for (id, result) in request.answers(index, results, is_legal_id) {
-                    out.push(&json!({"role": "tool", "tool_call_id": id, "content": result.text}));
+                    out.push(
+                        &json!({"role": "tool", "tool_call_id": id, "content": request.returned(result).0}),
+                    );
                 }
+                let Some(images) = request.images_of(results) else { return };
+                if request.target.vendor.has(Quirk::NoUserAfterTool) {
+                    out.push(&json!({"role": "assistant", "content": "[Waiting for the images.]"}));
+                }
+                out.push(&json!({"role": "user", "content": user_content(request, &images)}));
             }
         }
     }

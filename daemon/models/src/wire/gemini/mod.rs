@@ -2,7 +2,7 @@
 
 mod decode;
 
-use odek_core::{Block, Content, Message, Outcome, Reply, ToolResult};
+use odek_core::{Block, Content, Message, Outcome, Reply, ToolResult, UserMessage};
 use reqwest::{Client, RequestBuilder, Url};
 use serde_json::{Value, json};
 
@@ -70,18 +70,17 @@ impl Wire for Gemini {
     }
 
     fn message(&self, request: &Request<'_>, index: usize, out: &mut Items) {
-        let (role, parts) = match &request.prompt.messages[index] {
-            Message::User(message) => {
-                let (text, images) = request.said(message);
-                let images = images
-                    .iter()
-                    .map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}}));
-                ("user", images.chain([json!({"text": text})]).collect())
+        let mut push = |role: &str, parts: Vec<Value>| out.push(&json!({"role": role, "parts": parts}));
+        match &request.prompt.messages[index] {
+            Message::User(message) => push("user", user_parts(request, message)),
+            Message::Assistant(reply) => push("model", model_parts(request, index, reply)),
+            Message::Results(results) => {
+                push("user", responses(request, index, results));
+                if let Some(images) = request.images_of(results) {
+                    push("user", user_parts(request, &images));
+                }
             }
-            Message::Assistant(reply) => ("model", model_parts(request, index, reply)),
-            Message::Results(results) => ("user", responses(request, index, results)),
-        };
-        out.push(&json!({"role": role, "parts": parts}));
+        }
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -101,6 +100,14 @@ fn thinking_config(request: &Request<'_>, thinking: Thinking) -> Value {
         (Thinking::High, _) => 24_576,
     };
     json!({"includeThoughts": true, "thinkingBudget": budget})
+}
+
+fn user_parts(request: &Request<'_>, message: &UserMessage) -> Vec<Value> {
+    let (text, images) = request.said(message);
+    let images = images
+        .iter()
+        .map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}}));
+    images.chain([json!({"text": text})]).collect()
 }
 
 fn model_parts(request: &Request<'_>, index: usize, reply: &Reply) -> Vec<Value> {
@@ -135,7 +142,7 @@ fn responses(request: &Request<'_>, index: usize, results: &[ToolResult]) -> Vec
     let calls = reply.blocks.iter().filter(|block| matches!(block.content, Content::Call(_)));
     let parts = calls.zip(results).map(|(call, result)| {
         let key = if result.outcome == Outcome::Ok { "output" } else { "error" };
-        let mut function = json!({"name": result.tool, "response": {key: result.text}});
+        let mut function = json!({"name": result.tool, "response": {key: request.returned(result).0}});
         set(&mut function, "id", own_id(request, reply, call));
         json!({"functionResponse": function})
     });

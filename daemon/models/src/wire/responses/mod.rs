@@ -2,7 +2,7 @@
 
 mod decode;
 
-use odek_core::{Block, Content, Message, Reply};
+use odek_core::{Block, Content, Image, Message, Reply};
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -78,16 +78,14 @@ impl Wire for Responses {
         match &request.prompt.messages[index] {
             Message::User(message) => {
                 let (text, images) = request.said(message);
-                let images = images.iter().map(
-                    |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
-                );
-                let content: Value = images.chain([json!({"type": "input_text", "text": text})]).collect();
-                out.push(&json!({"role": "user", "content": content}));
+                out.push(&json!({"role": "user", "content": content(&text, images)}));
             }
             Message::Assistant(reply) => assistant(request, index, reply, out),
             Message::Results(results) => {
                 for (id, result) in request.answers(index, results, is_legal_id) {
-                    out.push(&json!({"type": "function_call_output", "call_id": id, "output": result.text}));
+                    let (text, images) = request.returned(result);
+                    let output = if images.is_empty() { text.into() } else { content(&text, images) };
+                    out.push(&json!({"type": "function_call_output", "call_id": id, "output": output}));
                 }
             }
         }
@@ -96,6 +94,13 @@ impl Wire for Responses {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::new(decode::ResponsesDecoder::default())
     }
+}
+
+fn content(text: &str, images: &[Image]) -> Value {
+    let images = images
+        .iter()
+        .map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
+    images.chain([json!({"type": "input_text", "text": text})]).collect()
 }
 
 fn is_legal_id(id: &str) -> bool {
