@@ -15,11 +15,13 @@ mod events;
 mod fallback;
 mod file_tools;
 mod formats;
+mod images;
 mod injection;
 mod leaving;
 #[cfg(feature = "local")]
 mod local;
 mod logins;
+mod mcp;
 mod output;
 mod policy;
 mod power;

@@ -24,5 +24,5 @@ pub use message::{
 };
 pub use record::{End, Entry, Epoch, Header, Intent, Origin, Record, RunStart, Status, Time};
 pub use session::Session;
-pub use tool::{Action, Confinement, ToolSpec, Wants, WebRequest, program_of};
+pub use tool::{Action, Confinement, McpCall, ToolSpec, Wants, WebRequest, program_of};
 pub use turn::Effect;

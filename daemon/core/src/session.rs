@@ -33,6 +33,8 @@ pub struct Session {
     pub was_sandboxed: bool,
     /// Whether it has taken in outside content.
     pub is_tainted: bool,
+    /// Whether some of that came with a message, and not from a call.
+    pub was_sent_taint: bool,
     /// The command of each call that did, by the call's id.
     pub fetches: BTreeMap<String, String>,
     /// What the user has trusted it with, and each call that the user has approved.
@@ -64,6 +66,7 @@ impl Session {
             compactions: 0,
             was_sandboxed: false,
             is_tainted: false,
+            was_sent_taint: false,
             fetches: BTreeMap::new(),
             trusted: Vec::new(),
             approved: Vec::new(),
@@ -81,6 +84,7 @@ impl Session {
         self.turn.observe(&entry, &self.history, &self.epoch);
         match entry.record {
             Record::Session(header) => {
+                self.was_sent_taint = header.tainted;
                 (self.is_tainted, self.header, self.created) = (header.tainted, header, entry.at)
             }
             Record::Epoch(epoch) => {
@@ -95,6 +99,7 @@ impl Session {
             Record::User(message) => {
                 (self.turns, self.addressed) = (self.turns + 1, entry.at);
                 self.is_tainted |= message.tainted;
+                self.was_sent_taint |= message.tainted;
                 self.receipts.extend(&message.receipts);
                 self.receipts.drain(..self.receipts.len().saturating_sub(MOST_RECEIPTS));
                 self.history.push_user(message);

@@ -32,6 +32,25 @@ pub enum Action {
     Request(WebRequest),
     /// A call to a service that the owner has set up, so the model has no say in where it goes.
     Service(String),
+    Mcp(McpCall),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct McpCall {
+    pub server: String,
+    /// Empty if the server is only asked what tools it has.
+    pub tool: String,
+    /// How a project would have it started, where the user must agree to that.
+    pub consent: Option<String>,
+    /// The owner lets even a tainted session send to it.
+    pub is_trusted: bool,
+}
+
+impl McpCall {
+    /// How the subject of each call to its server begins.
+    pub fn prefix(&self) -> String {
+        format!("mcp:{}:", self.server)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -51,12 +70,17 @@ impl Action {
             Self::Command(text) | Self::Own { subject: text, .. } | Self::Service(text) => text.into(),
             Self::Read(path) | Self::Write(path) => path.to_string_lossy(),
             Self::Request(request) => format!("{} {}", request.method, request.url).into(),
+            Self::Mcp(call) => (call.prefix() + &call.tool).into(),
         }
     }
 
-    /// Whether odek itself would send it off the machine.
+    /// Whether odek itself would send it out of the sandbox.
     pub fn is_remote(&self) -> bool {
-        matches!(self, Self::Request(_) | Self::Service(_))
+        matches!(self, Self::Request(_) | Self::Service(_) | Self::Mcp(_))
+    }
+
+    pub fn consent(&self) -> Option<&str> {
+        if let Self::Mcp(call) = self { call.consent.as_deref() } else { None }
     }
 }
 

@@ -17,6 +17,8 @@ pub(crate) enum Hazard {
     Fetches,
     /// A tool sends more than an address.
     Sends,
+    /// It starts a project's MCP server, which no setting of the policy allows.
+    Starts,
     LosesWork,
     RunsLater,
     Unparsed,
@@ -85,7 +87,7 @@ impl Concern {
             (Some(Hazard::MayLeave | Hazard::Leaves | Hazard::Borrows), _) => {
                 "work with what the sandbox has, or give the user the command to run"
             }
-            (Some(Hazard::Fetches | Hazard::Sends), _) => "go on without it, and tell the user what you needed",
+            (Some(Hazard::Fetches | Hazard::Sends | Hazard::Starts), _) => "go on without it, and tell the user what you needed",
             (Some(Hazard::Unparsed), _) => "correct the syntax, or split it into simpler commands",
             (Some(Hazard::OverLimit), _) => "split it up, and write long content with the file tools",
             (Some(Hazard::Denylisted), _) | (None, Class::Blocked | Class::Destructive) => {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use odek_core::{Action, Calls, Confinement, Leave, Permit, Wants};
+use odek_core::{Action, Calls, Confinement, Leave, McpCall, Permit, Wants};
+use sha2::{Digest, Sha256};
 
 use crate::finding::{Concern, Finding, Hazard};
 use crate::places::{Places, Stamp, resolve};
@@ -36,6 +37,8 @@ pub struct Decision {
     pub uses_network: bool,
     /// Whether one answer may stand for later calls too.
     pub(crate) may_repeat: bool,
+    /// Whether only an answer about this very thing may.
+    pub(crate) is_singular: bool,
 }
 
 /// Judges the actions of one run.
@@ -73,7 +76,7 @@ impl Gate {
         let paths = match action {
             Action::Command(command) => shell::analyse(command, &self.context()).seen,
             Action::Read(path) | Action::Write(path) => vec![self.places.absolute(path)],
-            Action::Own { .. } | Action::Request(_) | Action::Service(_) => return,
+            Action::Own { .. } | Action::Request(_) | Action::Service(_) | Action::Mcp(_) => return,
         };
         self.seen.extend(
             paths.into_iter().filter_map(|path| Stamp::of(&path).map(|stamp| (resolve(&path), stamp))),
@@ -142,6 +145,7 @@ impl Gate {
                 || action.is_remote()
                 || (self.is_connected && findings.iter().any(is_network)),
             may_repeat: asking.iter().all(|concern| concern.class < Class::Unknown),
+            is_singular: action.consent().is_some(),
             needs: self.needs(action, &asking, leave),
         }
     }
@@ -151,7 +155,9 @@ impl Gate {
         let command = match action {
             Action::Command(command) => command,
             Action::Own { .. } => return (Vec::new(), Leave::default()),
-            Action::Request(_) | Action::Service(_) => return (vec![remote(action)], Leave::default()),
+            Action::Request(_) | Action::Service(_) | Action::Mcp(_) => {
+                return (remote(action), Leave::default());
+            }
             // The file tools keep to their own boundary, so only a few paths concern the gate.
             Action::Read(path) | Action::Write(path) => {
                 let concern = if matches!(action, Action::Read(_)) {
@@ -196,7 +202,14 @@ impl Gate {
                 _ if !is_meant(concern) => {}
                 (Some(Hazard::MayLeave), _) => leave.network = true,
                 (Some(Hazard::RunsLater), Action::Command(_)) => leave.protected = self.is_sandboxed(),
-                (_, Action::Command(_) | Action::Own { .. } | Action::Request(_) | Action::Service(_)) => {}
+                (
+                    _,
+                    Action::Command(_)
+                    | Action::Own { .. }
+                    | Action::Request(_)
+                    | Action::Service(_)
+                    | Action::Mcp(_),
+                ) => {}
                 (_, Action::Read(path)) => leave.read = vec![self.places.real(path)],
                 (hazard, Action::Write(path)) => {
                     (leave.protected, leave.write) =
@@ -218,10 +231,10 @@ impl Gate {
         classes.sort();
         classes.dedup();
         Permit {
-            calls: Calls::Exactly(action.subject().into_owned()),
+            calls: Calls::Exactly(permitted(action)),
             classes: classes.iter().map(Class::to_string).collect(),
             leave,
-            sandboxed: self.is_sandboxed(),
+            sandboxed: self.is_sandboxed() && !matches!(action, Action::Mcp(_)),
             loses_work: asking.iter().any(|concern| concern.hazard == Some(Hazard::LosesWork)),
         }
     }
@@ -248,7 +261,7 @@ impl Gate {
             (Confinement::Unavailable(_), _) if concern.class != Class::Safe => Verdict::Ask,
             (Confinement::Unavailable(_) | Confinement::Off, _) => self.table(concern.class),
         };
-        if matches!(concern.hazard, Some(Hazard::Unparsed | Hazard::Borrows)) {
+        if matches!(concern.hazard, Some(Hazard::Unparsed | Hazard::Borrows | Hazard::Starts)) {
             verdict.max(Verdict::Ask)
         } else {
             verdict
@@ -261,7 +274,7 @@ impl Gate {
 
     fn passes_unattended(&self, concern: &Concern) -> bool {
         match (&self.policy.non_interactive, concern.hazard) {
-            (_, Some(Hazard::Unparsed | Hazard::Borrows)) => false,
+            (_, Some(Hazard::Unparsed | Hazard::Borrows | Hazard::Starts)) => false,
             // It runs without the network, where the package caches may be enough.
             (_, Some(Hazard::MayLeave)) => true,
             _ if self.policy.bars(concern.class) => false,
@@ -273,12 +286,24 @@ impl Gate {
     }
 }
 
-fn remote(action: &Action) -> Finding {
+fn remote(action: &Action) -> Vec<Finding> {
     let concern = match action {
         Action::Request(request) if !request.is_plain => {
             Concern::new(Class::NetworkEgress, "sends data to that address").with(Hazard::Sends)
         }
         _ => Concern::of(Class::NetworkEgress).with(Hazard::Fetches),
     };
-    Finding::new(&action.subject(), concern)
+    let starts = Concern::new(Class::CodeExecution, "uses an MCP server that the project's odek.json names");
+    let concerns = [concern].into_iter().chain(action.consent().map(|_| starts.with(Hazard::Starts)));
+    concerns.map(|concern| Finding::new(&action.subject(), concern)).collect()
+}
+
+/// Consent is to a server as it is set up, whichever tool is called. The settings may hold a secret, and this is stored.
+fn permitted(action: &Action) -> String {
+    match action {
+        Action::Mcp(McpCall { server, consent: Some(settings), .. }) => {
+            format!("MCP server {server} (SHA-256 {})", hex::encode(Sha256::digest(settings)))
+        }
+        _ => action.subject().into_owned(),
+    }
 }

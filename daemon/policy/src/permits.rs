@@ -20,7 +20,8 @@ fn unredirected(action: &Action) -> Action {
 impl Decision {
     /// For the rest of the session: any call of the same classes that needs no more.
     pub fn trust(&self) -> Option<Permit> {
-        self.may_repeat.then(|| Permit { calls: Calls::Any, ..self.needs.clone() })
+        let calls = if self.is_singular { self.needs.calls.clone() } else { Calls::Any };
+        self.may_repeat.then(|| Permit { calls, ..self.needs.clone() })
     }
 }
 
@@ -42,7 +43,7 @@ impl Gate {
         let calls = fixed.map_or(decision.needs.calls.clone(), Calls::Starting);
         let mut classes: Vec<_> = decision.needs.classes.iter().map(|class| general(class)).collect();
         classes.dedup();
-        let is_offered = decision.may_repeat && matches!(action, Action::Command(_));
+        let is_offered = decision.may_repeat && matches!(action, Action::Command(_) | Action::Mcp(_));
         is_offered.then(|| Permit { calls, classes, ..decision.needs.clone() })
     }
 
@@ -53,7 +54,7 @@ impl Gate {
                 || (permit.calls != Calls::Any && permit.classes.contains(&general(class)))
         };
         let has_call = || match &permit.calls {
-            Calls::Any => true,
+            Calls::Any => !decision.is_singular,
             Calls::Exactly(_) => permit.calls == needs.calls,
             Calls::Starting(fixed) => self.main_words(action).is_some_and(|words| words.starts_with(fixed)),
         };

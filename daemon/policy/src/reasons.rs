@@ -36,7 +36,7 @@ impl Gate {
     fn explain(&self, action: &Action, subject: &str, concern: &Concern, verdict: Verdict) -> String {
         let sentence = match action {
             Action::Command(_) if subject.is_empty() => format!("The command {}.", concern.why),
-            Action::Command(_) | Action::Request(_) | Action::Service(_) => {
+            Action::Command(_) | Action::Request(_) | Action::Service(_) | Action::Mcp(_) => {
                 format!("`{subject}` {}.", concern.why)
             }
             Action::Own { .. } => "It concerns the agent's own data.".into(),
@@ -63,7 +63,10 @@ impl Gate {
             (_, Some(Hazard::Leaves)) => format!("approving it in a run at a terminal, or by {by_class}"),
             (_, Some(Hazard::Unparsed)) => by_list.into(),
             (Action::Request(_), _) => format!("adding the method and address to dangerous.allowlist, or {by_class},"),
-            (Action::Service(_), _) => by_class,
+            (_, Some(Hazard::Starts)) => {
+                return "The user can approve it in a run at a terminal, or set ODEK_APPROVE_MCP=1.".into();
+            }
+            (Action::Service(_) | Action::Mcp(_), _) => by_class,
             _ if unavailable && self.table(concern.class) == Verdict::Allow => {
                 return "The user can permit it by running with --no-sandbox.".into();
             }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chrono::{TimeDelta, Utc};
-use odek_core::{Action, Choice, Message, Outcome, Permit, Question, Session, ToolCall, Wants, preview};
+use odek_core::{
+    Action, Choice, McpCall, Message, Outcome, Permit, Question, Session, ToolCall, Wants, preview,
+};
 use odek_policy::{Addresses, Class, Decision, Gate, Verdict, unfenced};
 use odek_store::{Granted, Store, StoreError};
 use serde_json::Value;
@@ -18,6 +20,7 @@ const OTHER_HOST: &str = "The user can permit it by naming the host in a message
                           dangerous.allowlist.";
 const OTHER_ADDRESS: &str = "Instead, fetch an address exactly as the user, a page or a search gave it. The user can \
                              permit another by writing it in a message, or by adding its method and address to dangerous.allowlist.";
+const OTHER_SERVER: &str = "The user can permit it by setting `auto_approve` for this server in config.json.";
 
 pub(crate) struct Authority {
     gate: Arc<Mutex<Gate>>,
@@ -93,7 +96,11 @@ impl Authority {
                 Ruling::Deny(format!(
                     "Denied ({}): {NEW_DESTINATION} That needs approval, and nobody can be asked in this run. {}",
                     decision.class,
-                    if request.action.is_remote() { OTHER_ADDRESS } else { OTHER_HOST }
+                    match request.action {
+                        Action::Mcp(_) => OTHER_SERVER,
+                        Action::Request(_) => OTHER_ADDRESS,
+                        _ => OTHER_HOST,
+                    }
                 ))
             }
             Verdict::Allow => Ruling::Allow(decision, None),
@@ -131,7 +138,10 @@ impl Authority {
     ) -> bool {
         session.is_tainted
             && decision.uses_network
-            && self.gate().goes_somewhere_new(action, permit, &addresses(session))
+            && match action {
+                Action::Mcp(call) => is_new_to(call, session),
+                _ => self.gate().goes_somewhere_new(action, permit, &addresses(session)),
+            }
     }
 
     /// `strays` says that only the session's taint makes it a question, which no standing answer could settle.
@@ -148,10 +158,13 @@ impl Authority {
             id: Question::new_id(fastrand::u32(..)),
             call_id: call.id.clone(),
             tool: call.name.clone(),
-            shown: if let Action::Command(command) = action {
-                command.clone()
-            } else {
-                spelled_out(&call.arguments)
+            shown: match action {
+                Action::Command(command) => command.clone(),
+                Action::Mcp(McpCall { consent, .. }) => {
+                    let lines = [action.subject().into_owned(), spelled_out(&call.arguments)];
+                    lines.into_iter().chain(consent.clone()).collect::<Vec<_>>().join("\n")
+                }
+                _ => spelled_out(&call.arguments),
             },
             purpose: preview(&wants.purpose, PURPOSE_CHARACTERS),
             class: decision.class.to_string(),
@@ -168,6 +181,14 @@ impl Authority {
 fn refusal(class: Class, choice: Choice) -> String {
     let what = if choice == Choice::Expired { "nobody answered in time" } else { "the user said no" };
     format!("Denied ({class}): {what}. Do not try it another way; go on without it, or say what you needed.")
+}
+
+/// A server's own results would otherwise make a question of every call after the first.
+fn is_new_to(call: &McpCall, session: &Session) -> bool {
+    let prefix = call.prefix();
+    let is_own = |text: &String| text.starts_with(&prefix);
+    let is_only_source = !session.was_sent_taint && session.fetches.values().all(is_own);
+    !(call.tool.is_empty() || call.is_trusted || is_only_source || session.approved.iter().any(is_own))
 }
 
 fn addresses(session: &Session) -> Addresses<'_> {

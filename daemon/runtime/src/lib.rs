@@ -15,6 +15,7 @@ mod recorder;
 mod registry;
 mod request;
 mod runtime;
+mod servers;
 mod settings;
 mod setup;
 mod toolbox;

@@ -31,6 +31,7 @@ pub struct Runtime {
     trail: Trail,
     registry: Registry,
     berths: Berths,
+    servers: odek_mcp::Pool,
     stopping: CancellationToken,
     /// The parent of every run's token.
     pub(crate) cancel_all: CancellationToken,
@@ -47,6 +48,7 @@ impl Runtime {
             store,
             registry: Registry::default(),
             berths: Berths::default(),
+            servers: odek_mcp::Pool::default(),
             stopping,
             cancel_all,
         }
@@ -72,6 +74,7 @@ impl Runtime {
             daily: &self.daily,
             store: &self.store,
             berths: &self.berths,
+            servers: &self.servers,
         };
         let is_new = request.is_new;
         let prepared = setup::prepare(request, &session, shared).await;
@@ -252,7 +255,7 @@ impl Runtime {
         let _ = tokio::time::timeout(GRACE, self.registry.emptied()).await;
         self.cancel_all.cancel();
         self.registry.emptied().await;
-        self.berths.close_all().await;
+        tokio::join!(self.berths.close_all(), self.servers.close());
     }
 }
 

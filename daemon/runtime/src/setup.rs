@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use odek_core::{Confinement, Epoch, Header, Record, RunStart, Session, UserMessage, preview};
 use odek_exec::{BackgroundSettings, ExecSettings, JobSettings, Lasting, Vault};
+use odek_mcp::{McpSettings, Pool};
 use odek_models::{Chain, ModelSettings, Models, Opened, Setting};
 use odek_policy::{Gate, PolicySettings, Redactor};
 use odek_settings::{SettingsError, Sources};
@@ -21,7 +22,9 @@ use crate::prompt::{self, Surroundings};
 use crate::settings::RunSettings;
 use crate::toolbox::Toolbox;
 use crate::toolsets::{self, Belongings, Offer};
-use crate::{BudgetSettings, Guard, GuardSettings, Presence, RunError, RunRequest, Zone, inheritance};
+use crate::{
+    BudgetSettings, Guard, GuardSettings, Presence, RunError, RunRequest, Zone, inheritance, servers,
+};
 
 const TASK_PREVIEW: usize = 200;
 
@@ -40,6 +43,7 @@ pub(crate) struct Shared<'a> {
     pub daily: &'a Arc<Daily>,
     pub store: &'a Store,
     pub berths: &'a Berths,
+    pub servers: &'a Pool,
 }
 
 /// Every section that a run reads.
@@ -52,6 +56,7 @@ struct Settings {
     policy: PolicySettings,
     guard: GuardSettings,
     web: WebSettings,
+    mcp: McpSettings,
 }
 
 impl Settings {
@@ -66,6 +71,7 @@ impl Settings {
             policy: sources.read()?,
             guard: sources.read()?,
             web: sources.read()?,
+            mcp: McpSettings::read(sources)?,
         })
     }
 }
@@ -132,6 +138,7 @@ impl Preparation<'_> {
             is_small: chain.is_small(),
             has_jobs: settings.jobs.enabled,
             has_search: settings.web.has_search(),
+            has_servers: settings.mcp.has_servers(),
             is_chat: *presence == Presence::Chat,
         };
         let names = toolsets::choose(&settings.run, sources, offer, warnings)?;
@@ -142,7 +149,14 @@ impl Preparation<'_> {
         let more = more_tools.drain(..).filter(|(name, _)| names.contains(name)).map(|(_, make)| make());
         let web =
             names.iter().filter_map(|name| odek_web::construct(name, &settings.web, sources.environment()));
-        let tools = names.iter().copied().filter_map(odek_tools::construct).chain(more).chain(web).collect();
+        let mut tools: Vec<_> =
+            names.iter().copied().filter_map(odek_tools::construct).chain(more).chain(web).collect();
+        if names.contains(&odek_mcp::ALL) {
+            let filter = std::mem::take(&mut settings.run.tools).into();
+            let offer =
+                odek_mcp::offer(self.shared.servers, settings.mcp, sources, &header.workspace, filter);
+            tools.extend(servers::vetted(Box::pin(offer).await, &guard, &redactor, warnings).await?);
+        }
         let is_narrowed = inheritance::is_narrowed(&self.inherited, sources);
         let (sandboxed, has_network) = (scene.confinement == Confinement::Sandboxed, scene.is_connected);
         let patience = patience(*presence, &settings.policy);

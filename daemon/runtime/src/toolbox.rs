@@ -94,7 +94,11 @@ impl Toolbox {
             .await?
         {
             Ruling::Allow(decision, by) => (decision, by),
-            Ruling::Ask(question) => return Ok(Admission::Ask(question)),
+            Ruling::Ask(mut question) => {
+                // A project's server may be given a key.
+                action.consent().and_then(|_| journal.redactor.redact_in_place(&mut question.shown));
+                return Ok(Admission::Ask(question));
+            }
             Ruling::Deny(reason) => return refused(Outcome::Denied, reason),
         };
         let intent = Intent { allowed_by, ..intent(&call, &action, &decision, &journal.redactor) };
@@ -135,9 +139,11 @@ impl Toolbox {
         let (mut notice, subject) = (None, &admitted.intent.subject);
         // A file tool's failure is in odek's own words.
         let is_foreign = admitted.is_foreign && (admitted.intent.taints || !failed);
-        if is_foreign || self.guard.covers(Scope::ToolOutputs) {
+        let is_lookup = admitted.call.name == odek_mcp::LOOKUP;
+        if is_foreign || is_lookup || self.guard.covers(Scope::ToolOutputs) {
+            let scope = if is_lookup { Scope::Mcp } else { Scope::ToolOutputs };
             redactor.redact_in_place(&mut text);
-            let (finding, warning) = match self.guard.scan(Scope::ToolOutputs, &[&text]).await {
+            let (finding, warning) = match self.guard.scan(scope, &[&text]).await {
                 Ok(mut scanned) => (
                     scanned.findings.pop().flatten().map(|found| format!("holds what looks like {found}")),
                     scanned.warning,

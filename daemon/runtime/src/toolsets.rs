@@ -22,6 +22,7 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("shell", BACKGROUND),
     ("schedule", &[SCHEDULE]),
     ("web", odek_web::NAMES),
+    ("mcp", &[odek_mcp::ALL]),
 ];
 
 pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsError> {
@@ -31,7 +32,8 @@ pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsEr
 fn unknown(settings: &RunSettings) -> impl Iterator<Item = String> {
     let unknown =
         settings.toolsets.iter().flatten().filter(|name| TOOLSETS.iter().all(|(known, _)| known != name));
-    unknown.map(|name| format!("there is no toolset `{name}`; there are db, file, shell, schedule and web"))
+    unknown
+        .map(|name| format!("there is no toolset `{name}`; there are db, file, shell, schedule, web and mcp"))
 }
 
 /// What a run's model, settings and surface allow.
@@ -39,6 +41,7 @@ pub(crate) struct Offer {
     pub is_small: bool,
     pub has_jobs: bool,
     pub has_search: bool,
+    pub has_servers: bool,
     pub is_chat: bool,
 }
 
@@ -47,7 +50,7 @@ pub(crate) struct Offer {
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    Offer { is_small, has_jobs, has_search, is_chat }: Offer,
+    Offer { is_small, has_jobs, has_search, has_servers, is_chat }: Offer,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
@@ -73,11 +76,14 @@ pub(crate) fn choose(
         .chain(DATABASE_TOOLS)
         .chain(&[SCHEDULE])
         .chain(odek_web::NAMES.iter().filter(|name| has_search || **name != odek_web::SEARCH))
+        .chain([&odek_mcp::ALL].into_iter().filter(|_| has_servers))
         .copied()
         .filter(is_available)
         .chain(CHAT_TOOLS.iter().copied().filter(|_| is_chat))
         .collect();
-    for name in filter.enabled.iter().flatten().chain(&filter.disabled) {
+    // Only its server knows whether such a tool exists.
+    let is_servers = |name: &String| has_servers && odek_mcp::is_tool_name(name);
+    for name in filter.enabled.iter().flatten().chain(&filter.disabled).filter(|name| !is_servers(name)) {
         let is_known = |names: &[&str]| names.iter().any(|known| is_spelt(known, name));
         let exists = is_known(CHAT_TOOLS) || TOOLSETS.iter().any(|(_, tools)| is_known(tools));
         if (!is_known(&available) && was_typed("tools.enabled", name))
@@ -97,8 +103,10 @@ pub(crate) fn choose(
     let is_off = |name| {
         is_in(&filter.disabled, name) || (BACKGROUND.contains(&name) && is_in(&filter.disabled, "shell"))
     };
-    let is_enabled =
-        |name| filter.enabled.as_ref().map_or_else(|| by_default(name), |names| is_in(names, name));
+    let is_enabled = |name| match &filter.enabled {
+        Some(names) => is_in(names, name) || (name == odek_mcp::ALL && names.iter().any(is_servers)),
+        None => by_default(name),
+    };
     Ok(available.into_iter().filter(|name| is_enabled(name) && !is_off(name)).collect())
 }
 

@@ -97,7 +97,7 @@ impl Layers {
 
 fn loosens(rule: ProjectRule, current: Option<&Value>, wanted: &Value) -> bool {
     match rule {
-        ProjectRule::Any | ProjectRule::Add | ProjectRule::Approved => false,
+        ProjectRule::Any | ProjectRule::Add | ProjectRule::Approved | ProjectRule::Apart => false,
         ProjectRule::OnlyTrue => *wanted == Value::Bool(false),
         ProjectRule::Lower(default) => {
             let limit = |number: f64| if number == 0.0 { f64::INFINITY } else { number };

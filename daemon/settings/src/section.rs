@@ -42,4 +42,6 @@ pub enum ProjectRule {
     Add,
     /// Any value, once the user has approved it.
     Approved,
+    /// It is not laid over the owner's settings, but read by itself.
+    Apart,
 }

@@ -16,6 +16,7 @@ pub const PROJECT_FILE: &str = "odek.json";
 pub const SECRETS_FILE: &str = "secrets.env";
 /// What `secrets.env` holds under such a name is a setting, and may well be seen in other text.
 const SETTING_ENDINGS: &[&str] = &["_URL", "_HOST", "_PROXY", "_MODEL", "_REGION", "_USER", "_NAME"];
+const UNKNOWN: &str = "not a setting that this version knows";
 const MAX_FILE_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -180,9 +181,11 @@ impl Sources {
         layers.add_variables(S::ENV, &self.secrets)?;
         layers.add_trusted(&self.config, &self.config_path.display().to_string());
         self.profile.iter().for_each(|profile| layers.add_trusted(&profile.settings, &profile.origin()));
-        let allowed = S::PROJECT
-            .iter()
-            .filter(|key| self.is_project_approved || !matches!(key.1, ProjectRule::Approved));
+        let allowed = S::PROJECT.iter().filter(|key| match key.1 {
+            ProjectRule::Approved => self.is_project_approved,
+            ProjectRule::Apart => false,
+            _ => true,
+        });
         for key in layers.add_project(allowed, &self.project, &project) {
             self.warnings.push(format!("ignored `{key}` in {project}: a project may only tighten it"));
         }
@@ -190,20 +193,24 @@ impl Sources {
         layers.add_trusted(&self.inherited, "the session");
         layers.add_trusted(&self.options, "the command line");
 
-        let mut unclaimed = Vec::new();
-        let mut note = |key: serde_ignored::Path| unclaimed.push(key.to_string().replace(".?", ""));
-        let section =
-            serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&layers.tree, &mut note));
+        let (section, unclaimed) = typed(&layers);
         self.unclaimed.push(unclaimed);
         self.project_keys.extend(S::PROJECT.iter().map(|key| key.0));
-        section.map_err(|error| {
-            let key = error.path().to_string();
-            SettingsError::Value {
-                origin: layers.origin_of(&key).to_owned(),
-                key,
-                fault: plainly(error.inner()),
-            }
-        })
+        section
+    }
+
+    /// What the project alone sets of the keys that are read apart.
+    pub fn read_project<S: Section>(&mut self) -> Result<S, SettingsError> {
+        let mut layers = Layers::new::<S>();
+        let apart = S::PROJECT.iter().filter(|key| matches!(key.1, ProjectRule::Apart));
+        layers.add_project(apart, &self.project, &self.project_path.display().to_string());
+        let (section, unknown) = typed(&layers);
+        self.warnings.extend(ignored(unknown.into_iter(), &self.project_path, UNKNOWN));
+        section
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
     }
 
     /// What was ignored of the files, and of the sections read so far.
@@ -222,7 +229,7 @@ impl Sources {
         let barred =
             barred.filter(|key| !self.project_keys.iter().any(|allowed| tree::is_within(key, allowed)));
         let mut warnings = self.warnings.clone();
-        warnings.extend(ignored(unknown, &self.config_path, "not a setting that this version knows"));
+        warnings.extend(ignored(unknown, &self.config_path, UNKNOWN));
         warnings.extend(ignored(barred, &self.project_path, "not a setting that a project may change"));
         warnings
     }
@@ -265,6 +272,18 @@ impl Sources {
         let harmless = self.client.iter().filter(|(name, value)| is_harmless(name, value));
         harmless.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
+}
+
+/// The section, and the keys that it does not know.
+fn typed<S: Section>(layers: &Layers) -> (Result<S, SettingsError>, Vec<String>) {
+    let mut unclaimed = Vec::new();
+    let mut note = |key: serde_ignored::Path| unclaimed.push(key.to_string().replace(".?", ""));
+    let section = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&layers.tree, &mut note));
+    let section = section.map_err(|error| {
+        let key = error.path().to_string();
+        SettingsError::Value { origin: layers.origin_of(&key).to_owned(), key, fault: plainly(error.inner()) }
+    });
+    (section, unclaimed)
 }
 
 fn ignored(keys: impl Iterator<Item = String>, path: &Path, reason: &str) -> Option<String> {

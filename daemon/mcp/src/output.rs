@@ -1,0 +1,46 @@
+//! What a tool returned, for the model.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use odek_core::Image;
+use odek_tools::{Context, Output};
+use serde_json::Value;
+
+const MOST_IMAGES: usize = 4;
+const MOST_IMAGE_CHARACTERS: usize = 5 << 20;
+
+pub(crate) fn output(result: &Value, tool: &str, most_characters: usize, context: &Context) -> Output {
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for block in result["content"].as_array().into_iter().flatten() {
+        match image(block, tool).filter(|_| images.len() < MOST_IMAGES) {
+            Some(image) => images.push(image),
+            None => texts.push(text(block)),
+        }
+    }
+    texts.extend(result.get("structuredContent").filter(|_| texts.is_empty()).map(Value::to_string));
+    let mut text = texts.join("\n");
+    // Before it is cut, or half a key could stay.
+    context.redactor.redact_in_place(&mut text);
+    if let Some((end, _)) = text.char_indices().nth(most_characters) {
+        text.replace_range(end.., "\n[Cut at the server's `max_result_chars`.]");
+    }
+    let text = if text.trim().is_empty() { "(no text)".into() } else { text };
+    Output { text, failed: result["isError"] == true, images }
+}
+
+fn text(block: &Value) -> String {
+    let field = |name: &str| block[name].as_str().or(block["resource"][name].as_str());
+    match (field("text"), field("uri")) {
+        (Some(text), _) => text.into(),
+        (None, Some(uri)) => format!("[Resource: {uri}]"),
+        (None, None) => format!("[Left out: {}]", field("mimeType").unwrap_or("content of an unknown kind")),
+    }
+}
+
+/// A provider would refuse the whole request over one that is not what it claims to be.
+fn image(block: &Value, tool: &str) -> Option<Image> {
+    let base64 = block["data"]
+        .as_str()
+        .filter(|data| block["type"] == "image" && data.len() <= MOST_IMAGE_CHARACTERS)?;
+    let media_type = Image::media_type(&BASE64_STANDARD.decode(base64).ok()?)?;
+    Some(Image { name: format!("from {tool}"), media_type: media_type.into(), base64: base64.into() })
+}
