@@ -1,6 +1,7 @@
 //! Start-up, wiring, shutdown and the gRPC handlers of odekd.
 
 mod instance;
+mod mcp;
 mod offline;
 mod rpc;
 mod serve;

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::pty::{Winsize, openpty};
+use nix::pty::{OpenptyResult, Winsize, openpty};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use serde_json::json;
 
@@ -21,17 +21,23 @@ struct Console {
     seen: usize,
 }
 
+fn terminal_pair() -> OpenptyResult {
+    let pair = openpty(Some(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }), None).unwrap();
+    for end in [&pair.master, &pair.slave] {
+        fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
+    }
+    pair
+}
+
+fn start_on(rig: &Rig, arguments: &[&str], pair: &OpenptyResult) -> Running {
+    let slave = || pair.slave.try_clone().unwrap();
+    Running::start(rig.command(arguments).env("TERM", "xterm").stdin(slave()).stdout(slave()).stderr(slave()))
+}
+
 impl Console {
     fn open(rig: &Rig, arguments: &[&str]) -> Self {
-        let pair =
-            openpty(Some(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }), None).unwrap();
-        for end in [&pair.master, &pair.slave] {
-            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
-        }
-        let slave = || pair.slave.try_clone().unwrap();
-        let running = Running::start(
-            rig.command(arguments).env("TERM", "xterm").stdin(slave()).stdout(slave()).stderr(slave()),
-        );
+        let pair = terminal_pair();
+        let running = start_on(rig, arguments, &pair);
         let (keys, output) = (File::from(pair.master), Arc::<Mutex<Vec<u8>>>::default());
         let (mut terminal, shown) = (keys.try_clone().unwrap(), Arc::clone(&output));
         std::thread::spawn(move || {
@@ -318,4 +324,28 @@ fn piped_lines_are_turns_and_take_the_flags_of_run() {
     assert_eq!((request.tool_names(), request.text.matches("attached").count()), (vec!["shell"], 1));
     assert_eq!(repl(&["repl", "--json"], "one\n").ok().json()["text"], "re one");
     repl(&["repl"], "/nonsense\n").fails_with("nonsense");
+}
+
+#[test]
+fn the_model_asks_and_a_number_picks_its_choice() {
+    let rig = Rig::new([
+        calls("clarify", json!({"question": "Which?", "choices": ["Red", "Blue"]})),
+        says("so be it"),
+    ]);
+    let mut console = Console::open(&rig, &["repl", "paint"]);
+    console.until("2. Blue");
+    console.press("2\r");
+    console.until("so be it");
+    assert_eq!(last_said(&rig.model.last_request()), "Blue");
+}
+
+#[test]
+fn it_ends_when_its_terminal_has_gone() {
+    let rig = Rig::new([]);
+    let pair = terminal_pair();
+    let (running, mut terminal) = (start_on(&rig, &["repl"], &pair), File::from(pair.master));
+    assert!(terminal.read(&mut [0; 16]).unwrap() > 0);
+    drop(terminal);
+    let mut running = running;
+    wait_until("it has ended", || running.has_ended());
 }

@@ -118,15 +118,21 @@ fn only_the_chosen_tools_are_offered_or_run() {
 
 #[test]
 fn the_prompt_is_small_and_the_next_turn_repeats_it_byte_for_byte() {
-    let mut rig = Rig::new([says("one"), says("two")]);
+    let mut rig = Rig::new([says("one"), says("two"), says("three")]);
     rig.session("hi");
     rig.odek(&["daemon", "stop"]).ok();
     // A clock in the prompt would now be hours out, with no need to wait.
     rig.set_env("TZ", "Pacific/Kiritimati");
     rig.odek(&["continue", "again"]).ok();
     let (first, second) = (rig.model.request(0), rig.model.request(1));
-    assert!(first.text.len() < 6200, "the first request has {} bytes", first.text.len());
+    assert!(first.text.len() <= 8000, "the first request has {} bytes", first.text.len());
     assert!(second.text.starts_with(first.text.strip_suffix("]}").unwrap()));
+    rig.odek(&["run", "--tool", "shell,read_file,write_file,patch", "hi"]).ok();
+    assert!(
+        rig.model.request(2).text.len() <= 2800,
+        "four tools take {} bytes",
+        rig.model.request(2).text.len()
+    );
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod init;
 mod input;
 mod jobs;
 mod keyboard;
+mod mcp;
 mod model;
 mod options;
 mod policy;
@@ -20,6 +21,7 @@ mod schedule;
 mod service;
 mod session;
 mod status;
+mod subagent;
 mod telegram;
 mod upkeep;
 mod usage;
@@ -60,6 +62,8 @@ enum Command {
     Attach(run::Attach),
     /// Stop a run, keeping its finished steps
     Cancel(run::Cancel),
+    /// Do one task without asking, within a mandate, and print a JSON report
+    Subagent(subagent::Subagent),
     /// List, show, trim and delete saved sessions
     Session(session::Session),
     /// List, read and stop the commands that sessions run in the background
@@ -70,6 +74,8 @@ enum Command {
     Telegram(telegram::Telegram),
     /// Make, check and back up agents with their own persona, jobs and data
     Profile(profile::Profile),
+    /// Add, list and remove MCP servers; alone, serve odek's tools on standard input and output
+    Mcp(mcp::Mcp),
     /// Show, switch or check the model
     Model(model::Model),
     /// List the models that the configured providers offer
@@ -117,6 +123,7 @@ impl Cli {
         };
         match command {
             Command::Repl(command) => return command.execute().await,
+            Command::Subagent(command) => return command.execute().await,
             Command::Run(command) => return command.execute().await,
             Command::Continue(command) => return command.execute().await,
             Command::Resume(command) => return command.execute().await,
@@ -137,6 +144,7 @@ impl Cli {
             Command::Audit(command) => return command.execute().await,
             Command::Guard(command) => return command.execute().await,
             Command::Approvals(command) => command.execute().await,
+            Command::Mcp(command) => command.execute().await,
             Command::Jobs(command) => command.execute().await,
             Command::Usage(command) => command.execute().await,
             Command::Cancel(command) => command.execute().await,
@@ -167,10 +175,12 @@ pub(crate) fn refuse(error: &clap::Error) -> Result<ExitCode, CtlError> {
     let is_run = arguments
         .first()
         .is_some_and(|name| ["run", "continue", "resume", "attach"].iter().any(|run| name == run));
-    if is_run && arguments.iter().any(|argument| argument == "--json") {
-        let message = error.to_string();
-        let cause = message.lines().next().unwrap_or("").trim_start_matches("error: ");
-        render::json(&following::failure(cause.to_owned(), None))?;
+    let message = error.to_string();
+    let cause = message.lines().next().unwrap_or("").trim_start_matches("error: ").to_owned();
+    if arguments.first().is_some_and(|name| name == "subagent") {
+        return subagent::failed(cause, false);
+    } else if is_run && arguments.iter().any(|argument| argument == "--json") {
+        render::json(&following::failure(cause, None))?;
     }
     Ok(ExitCode::FAILURE)
 }

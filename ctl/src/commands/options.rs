@@ -29,6 +29,12 @@ pub(super) struct Settings {
     /// Do not offer this tool (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     no_tool: Vec<String>,
+    /// Offer the `plan` tool (the default)
+    #[arg(long, overrides_with = "no_planning")]
+    planning: bool,
+    /// Do not offer it
+    #[arg(long)]
+    no_planning: bool,
     /// Do not read AGENTS.md
     #[arg(long)]
     no_agents: bool,
@@ -215,6 +221,7 @@ impl Settings {
                 max_cost_usd: budgets.max_cost_usd,
             }),
             guard: Some(self.guard.options()),
+            planning: switch(self.planning, self.no_planning).map(|enabled| v1::Planning { enabled }),
             ..self.view.options()
         }
     }

@@ -111,6 +111,8 @@ pub(super) fn verb(tool: &str) -> String {
         "search_files" => "🔍 Searching".into(),
         "glob" => "📂 Listing".into(),
         "schedule" => "⏰ Scheduling".into(),
+        "plan" => "📋 Planning:".into(),
+        "delegate_tasks" => "👥 Delegating".into(),
         "query" => "🔍 Querying".into(),
         "exec" => "📝 Storing".into(),
         other => format!("🔨 {other}"),

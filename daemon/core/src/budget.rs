@@ -119,7 +119,7 @@ impl fmt::Display for Gauge {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Used {
+pub struct Used {
     pub steps: u32,
     pub tool_calls: u64,
     pub usage: Usage,

@@ -3,10 +3,12 @@
 mod approval;
 mod background;
 mod budget;
+mod child;
 mod context;
 mod external_ref;
 mod history;
 mod message;
+mod plan;
 mod record;
 mod session;
 mod tool;
@@ -14,7 +16,9 @@ mod turn;
 
 pub use approval::{Calls, Choice, Leave, Permit, Question};
 pub use background::{JobExit, JobNews, JobStatus};
+pub use budget::Used;
 pub use budget::{Gauge, Limit, Limits, Spend};
+pub use child::{ChildEvent, ChildNews};
 pub use context::{Compaction, Recap, Share, estimated_tokens, reply_room};
 pub use external_ref::{ExternalRef, RefError};
 pub use history::Prompt;
@@ -22,6 +26,7 @@ pub use message::{
     Attachment, Block, Content, Finish, Image, Message, Outcome, Reply, ToolCall, ToolResult, Usage,
     UserMessage, preview,
 };
+pub use plan::{Plan, Step, StepStatus};
 pub use record::{End, Entry, Epoch, Header, Intent, Origin, Record, RunStart, Status, Time};
 pub use session::Session;
 pub use tool::{Action, Confinement, McpCall, ToolSpec, Wants, WebRequest, program_of};

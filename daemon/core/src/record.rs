@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Choice, Compaction, ExternalRef, Gauge, JobNews, Limits, Question, Reply, Spend, ToolResult, ToolSpec,
-    Usage, UserMessage,
+    ChildNews, Choice, Compaction, ExternalRef, Gauge, JobNews, Limits, Plan, Question, Reply, Spend,
+    ToolResult, ToolSpec, Usage, UserMessage,
 };
 
 pub type Time = chrono::DateTime<chrono::Utc>;
@@ -43,6 +43,10 @@ pub enum Record {
     /// Words for the user that must reach them even where nobody watches the run.
     Alert(String),
     Job(JobNews),
+    Child(ChildNews),
+    /// The whole plan, after a change.
+    Plan(Plan),
+    /// By the run, or by one that it has delegated to.
     Spent(Spend),
     /// A hint that this share of a budget is used.
     Announce {

@@ -6,8 +6,8 @@ use crate::context::{Measure, epoch_weight};
 use crate::history::History;
 use crate::turn::Turn;
 use crate::{
-    Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Prompt, Question, Record, Status,
-    Time, ToolCall, Usage,
+    Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Plan, Prompt, Question, Record,
+    Status, Time, ToolCall, Usage,
 };
 
 const MOST_RECEIPTS: usize = 1024;
@@ -26,6 +26,9 @@ pub struct Session {
     /// Messages from the user.
     pub turns: u32,
     pub usage: Usage,
+    /// Absent where no price was configured.
+    pub cost_usd: Option<f64>,
+    pub plan: Plan,
     /// The context window of the model last asked, if known.
     pub window: Option<u64>,
     pub compactions: u32,
@@ -62,6 +65,8 @@ impl Session {
             refs: Vec::new(),
             turns: 0,
             usage: Usage::default(),
+            cost_usd: None,
+            plan: Plan::default(),
             window: None,
             compactions: 0,
             was_sandboxed: false,
@@ -126,7 +131,15 @@ impl Session {
             }
             Record::Result(result) => self.history.push_result(result),
             Record::Hint(hint) | Record::Announce { text: hint, .. } => self.history.push_hint(&hint),
-            Record::Spent(spend) => self.usage += spend.usage,
+            Record::Spent(spend) => {
+                self.usage += spend.usage;
+                spend.cost_usd.iter().for_each(|cost| *self.cost_usd.get_or_insert(0.0) += cost);
+            }
+            Record::Plan(plan) => self.plan = plan,
+            Record::Child(news) => {
+                self.is_tainted |= news.taints();
+                self.was_sent_taint |= news.taints();
+            }
             Record::Window { tokens, .. } => self.window = tokens,
             Record::Compaction(compaction) => {
                 self.compactions += 1;

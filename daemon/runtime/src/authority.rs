@@ -7,7 +7,7 @@ use chrono::{TimeDelta, Utc};
 use odek_core::{
     Action, Choice, McpCall, Message, Outcome, Permit, Question, Session, ToolCall, Wants, preview,
 };
-use odek_policy::{Addresses, Class, Decision, Gate, Verdict, unfenced};
+use odek_policy::{Addresses, Class, Decision, Gate, Mandate, Verdict, unfenced};
 use odek_store::{Granted, Store, StoreError};
 use serde_json::Value;
 
@@ -28,6 +28,8 @@ pub(crate) struct Authority {
     workspace: PathBuf,
     /// How long a question waits, or `None` if nobody can answer.
     pub patience: Option<TimeDelta>,
+    /// Set for a sub-agent, which no grant covers.
+    pub mandate: Option<Mandate>,
 }
 
 pub(crate) struct Request<'a> {
@@ -46,8 +48,14 @@ pub(crate) enum Ruling {
 }
 
 impl Authority {
-    pub fn new(gate: Gate, store: Store, workspace: PathBuf, patience: Option<TimeDelta>) -> Self {
-        Self { gate: Arc::new(Mutex::new(gate)), store, workspace, patience }
+    pub fn new(
+        gate: Gate,
+        store: Store,
+        workspace: PathBuf,
+        patience: Option<TimeDelta>,
+        mandate: Option<Mandate>,
+    ) -> Self {
+        Self { gate: Arc::new(Mutex::new(gate)), store, workspace, patience, mandate }
     }
 
     pub fn gate(&self) -> MutexGuard<'_, Gate> {
@@ -65,6 +73,12 @@ impl Authority {
     }
 
     pub async fn rule(&self, request: Request<'_>, session: &Session) -> Result<Ruling, StoreError> {
+        let ruling = self.rule_for_anyone(request, session).await?;
+        let (Ruling::Allow(decision, _), Some(mandate)) = (&ruling, self.mandate) else { return Ok(ruling) };
+        Ok(mandate.refusal(decision.class).map_or(ruling, Ruling::Deny))
+    }
+
+    async fn rule_for_anyone(&self, request: Request<'_>, session: &Session) -> Result<Ruling, StoreError> {
         let unjudged =
             || Ruling::Deny("Denied: the command could not be judged. Write it more simply.".into());
         let Some(decision) = self.decide(&request, false).await else { return Ok(unjudged()) };
@@ -77,6 +91,7 @@ impl Authority {
             (_, Some(choice)) if choice.allows() => return Ok(Ruling::Allow(decision, Some("user".into()))),
             (_, Some(choice)) => return Ok(Ruling::Deny(refusal(decision.class, choice))),
             (Verdict::Allow, None) => Some(None),
+            (Verdict::Ask, None) if self.mandate.is_some() => None,
             (Verdict::Ask, None) => self.standing(&request, &decision, session)?.map(Some),
         };
         let permit = standing.as_ref().and_then(|found| Some(&found.as_ref()?.0));

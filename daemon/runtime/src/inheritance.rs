@@ -3,7 +3,7 @@
 use odek_settings::{Sources, tree};
 use serde_json::{Value, json};
 
-use crate::RunError;
+use crate::{Presence, RunError, RunRequest};
 
 /// A new turn keeps what shapes the conversation and its sandbox. A resumed run keeps every option.
 const KEPT_BETWEEN_TURNS: &[&str] = &[
@@ -15,6 +15,7 @@ const KEPT_BETWEEN_TURNS: &[&str] = &[
     "system",
     "tools",
     "no_agents",
+    "planning",
     "thinking",
     "thinking_budget",
     "temperature",
@@ -60,7 +61,12 @@ pub(crate) fn is_narrowed(inherited: &Value, sources: &Sources) -> bool {
     is_pinned(inherited, sources) || keys.iter().any(is_set) || sources.was_typed("sandbox")
 }
 
-pub(crate) fn inherited(last: &Value, is_new_turn: bool, sources: &Sources) -> Result<Value, RunError> {
+pub(crate) fn inherited(last: &Value, request: &RunRequest) -> Result<Value, RunError> {
+    let (is_new_turn, sources) = (request.message.is_some(), &request.sources);
+    // A chat is one session for months, and has no flags with which to choose anew.
+    let is_dropped = |key: &str| {
+        request.presence == Presence::Chat && last[PINNED] != true && ["provider", "model"].contains(&key)
+    };
     if last[ADDRESS_WITHHELD] == true
         && !["base_url", "provider"].iter().any(|key| sources.was_given_now(key))
     {
@@ -68,7 +74,7 @@ pub(crate) fn inherited(last: &Value, is_new_turn: bool, sources: &Sources) -> R
     }
     let is_kept =
         |key: &str| !is_new_turn || KEPT_BETWEEN_TURNS.contains(&key) || key.starts_with(SANDBOX_OPTIONS);
-    let kept = last.as_object().into_iter().flatten().filter(|(key, _)| is_kept(key));
+    let kept = last.as_object().into_iter().flatten().filter(|(key, _)| is_kept(key) && !is_dropped(key));
     Ok(kept.map(|(key, value)| (key.clone(), value.clone())).collect())
 }
 

@@ -4,6 +4,8 @@ use odek_core::{ExternalRef, Header, UserMessage};
 use odek_settings::Sources;
 use odek_tools::Tool;
 
+use crate::Lineage;
+
 /// The one way in which any surface starts a run.
 pub struct RunRequest {
     /// Opens the session if it is new. An existing one keeps the header that it has.
@@ -20,6 +22,7 @@ pub struct RunRequest {
     pub warnings: Vec<String>,
     /// Those of later crates. Each is made only if the run is to have it.
     pub more_tools: Vec<(&'static str, MakeTool)>,
+    pub lineage: Arc<Lineage>,
 }
 
 pub type MakeTool = Box<dyn FnOnce() -> Arc<dyn Tool> + Send + Sync>;
@@ -44,7 +47,7 @@ impl Presence {
         self.is_unattended() || self == Self::Chat
     }
 
-    pub(crate) fn is_unattended(self) -> bool {
+    pub fn is_unattended(self) -> bool {
         matches!(self, Self::Detached | Self::Scheduled)
     }
 }

@@ -30,7 +30,7 @@ pub struct Runtime {
     daily: Arc<Daily>,
     trail: Trail,
     registry: Registry,
-    berths: Berths,
+    pub(crate) berths: Berths,
     servers: odek_mcp::Pool,
     stopping: CancellationToken,
     /// The parent of every run's token.
@@ -68,16 +68,9 @@ impl Runtime {
         } else {
             self.store.load(&session_id).await?
         };
-        let shared = Shared {
-            home: self.home.path(),
-            models: &self.models,
-            daily: &self.daily,
-            store: &self.store,
-            berths: &self.berths,
-            servers: &self.servers,
-        };
+
         let is_new = request.is_new;
-        let prepared = setup::prepare(request, &session, shared).await;
+        let prepared = setup::prepare(request, &session, self.shared()).await;
         // A sandbox that was tried has made the session's folder, which nothing would ever name again.
         let forget =
             |_: &RunError| drop(is_new.then(|| std::fs::remove_dir_all(self.store.files_of(&session_id))));
@@ -143,6 +136,17 @@ impl Runtime {
         Ok((handle, watcher))
     }
 
+    pub(crate) fn shared(&self) -> Shared<'_> {
+        Shared {
+            home: self.home.path(),
+            models: &self.models,
+            daily: &self.daily,
+            store: &self.store,
+            berths: &self.berths,
+            servers: &self.servers,
+        }
+    }
+
     /// Watches a session's latest run, whether or not it has ended.
     pub async fn watch(&self, session_id: &str) -> Result<Watcher, RunError> {
         if let Some(run) = self.run_of(session_id) {
@@ -198,12 +202,24 @@ impl Runtime {
             return Ok(false);
         };
         let answer = Record::Answer { call_id: open.call_id.clone(), choice };
+        self.append(session, len, answer).await?;
+        Ok(self.store.set_waiting(session_id, false).map(|()| true)?)
+    }
+
+    /// For a session that has no run.
+    pub async fn append_to(&self, session_id: &str, record: Record) -> Result<(), RunError> {
+        let _claim = self.claim(session_id)?;
+        let Loaded { session, len, .. } = self.store.load(session_id).await?;
+        self.append(session, len, record).await
+    }
+
+    async fn append(&self, session: Session, len: u64, record: Record) -> Result<(), RunError> {
         let mut journal =
             Recorder::new(self.store.extend(session, len)?, Default::default(), self.trail.clone());
-        journal.append([answer])?;
+        journal.append([record])?;
         journal.open.sync().await?;
         journal.open.close();
-        Ok(self.store.set_waiting(session_id, false).map(|()| true)?)
+        Ok(())
     }
 
     /// Fails if today's cap allows nothing more to be spent outside a run.
@@ -214,7 +230,12 @@ impl Runtime {
 
     /// Enters in the ledger what was spent outside any run.
     pub fn charge(&self, settings: BudgetSettings, spent: &[Spend]) -> Result<(), RunError> {
-        let purse = Purse { settings, daily: Arc::clone(&self.daily), presence: Presence::Waiting };
+        let purse = Purse {
+            settings,
+            daily: Arc::clone(&self.daily),
+            presence: Presence::Waiting,
+            lineage: Arc::default(),
+        };
         let mut paid = spent.iter().filter(|spend| spend.usage != Usage::default());
         Ok(paid.try_for_each(|spend| purse.pay(spend.clone()).map(drop))?)
     }

@@ -18,6 +18,7 @@ use crate::authority::Authority;
 use crate::berth::{Berth, Berths};
 use crate::budget::{Daily, Purse};
 use crate::confinement::{self, Confined, Place};
+use crate::planning::{PlanTool, Planning, PlanningSettings};
 use crate::prompt::{self, Surroundings};
 use crate::settings::RunSettings;
 use crate::toolbox::Toolbox;
@@ -35,6 +36,14 @@ pub(crate) struct Setup {
     pub berth: Berth,
     pub redactor: Redactor,
     pub opening: Vec<Record>,
+}
+
+/// What a run has that does not come from its model.
+pub(crate) struct Equipment {
+    pub toolbox: Toolbox,
+    pub berth: Berth,
+    system: String,
+    sandboxed: bool,
 }
 
 pub(crate) struct Shared<'a> {
@@ -56,6 +65,7 @@ struct Settings {
     policy: PolicySettings,
     guard: GuardSettings,
     web: WebSettings,
+    planning: Planning,
     mcp: McpSettings,
 }
 
@@ -71,6 +81,7 @@ impl Settings {
             policy: sources.read()?,
             guard: sources.read()?,
             web: sources.read()?,
+            planning: sources.read::<PlanningSettings>()?.planning,
             mcp: McpSettings::read(sources)?,
         })
     }
@@ -96,7 +107,7 @@ pub(crate) async fn prepare(
     if !request.header.workspace.is_dir() {
         return Err(RunError::NoWorkspace(request.header.workspace));
     }
-    let inherited = inheritance::inherited(session.options(), request.message.is_some(), &request.sources)?;
+    let inherited = inheritance::inherited(session.options(), &request)?;
     request.sources.inherit(inherited.clone());
     let mut settings = Settings::read(&mut request.sources)?;
     if request.presence == Presence::Scheduled {
@@ -106,15 +117,71 @@ pub(crate) async fn prepare(
     Preparation { request, session, shared, inherited }.complete(settings).await
 }
 
+/// For a session with no model, with what to warn of.
+pub(crate) async fn prepare_tools(
+    mut request: RunRequest,
+    session: &Session,
+    shared: Shared<'_>,
+) -> Result<(Equipment, Redactor, Vec<String>), RunError> {
+    let mut settings = Settings::read(&mut request.sources)?;
+    settings.planning.enabled = false;
+    let redactor = Redactor::of(request.sources.secrets());
+    let mut preparation = Preparation { request, session, shared, inherited: Value::Null };
+    let equipment = preparation.equip(&mut settings, false, &redactor).await?;
+    equipment.toolbox.prepare().await?;
+    Ok((equipment, redactor, preparation.request.warnings))
+}
+
 impl Preparation<'_> {
     async fn complete(mut self, mut settings: Settings) -> Result<Setup, RunError> {
         let (chain, selected) = self.open_chain(&settings).await?;
         let redactor = self.redactor(&chain).await;
+        let Equipment { toolbox, berth, system, sandboxed } =
+            self.equip(&mut settings, chain.is_small(), &redactor).await?;
+        let (provider, model) = chain.primary();
+        let epoch = Epoch { provider: provider.into(), model: model.into(), system, tools: toolbox.specs() };
+        require_room(&epoch, self.request.message.as_ref(), &chain)?;
+        toolbox.prepare().await?;
+        let run = RunStart {
+            id: format!("{:032x}", fastrand::u128(..)),
+            limits: settings.budget.apply_to(settings.run.limits()),
+            model: model.into(),
+            sandboxed,
+            options: inheritance::bequeathed(
+                self.inherited.take(),
+                &self.request.sources,
+                selected,
+                settings.exec.is_on(),
+            ),
+        };
+        self.request.lineage.open(run.limits);
+        let purse = Purse {
+            lineage: Arc::clone(&self.request.lineage),
+            settings: settings.budget,
+            daily: Arc::clone(self.shared.daily),
+            presence: self.request.presence,
+        };
+        Ok(Setup {
+            opening: self.opening(run, epoch, &redactor, &purse.settings.timezone),
+            chain,
+            purse,
+            toolbox,
+            berth,
+            redactor,
+        })
+    }
+
+    async fn equip(
+        &mut self,
+        settings: &mut Settings,
+        is_small: bool,
+        redactor: &Redactor,
+    ) -> Result<Equipment, RunError> {
         let vault = Vault::new(self.request.sources.environment().clone(), redactor.clone());
         let (earlier, jobs) =
             self.shared.berths.get(&self.request.header.id).map(|berth| (berth.lasting, berth.jobs)).unzip();
         let Confined { executor, lasting, scene, warning } =
-            self.confine(&mut settings, vault.clone(), earlier).await?;
+            self.confine(settings, vault.clone(), earlier).await?;
         let is_kept = !self.request.header.temporary && self.request.presence != Presence::Scheduled;
         let berth = Berth::new(
             jobs.unwrap_or_default(),
@@ -122,7 +189,7 @@ impl Preparation<'_> {
             (Arc::clone(&executor), lasting),
             (is_kept, self.request.header.workspace.clone()),
         );
-        let RunRequest { sources, warnings, header, presence, more_tools, .. } = &mut self.request;
+        let RunRequest { sources, warnings, header, presence, more_tools, lineage, .. } = &mut self.request;
         let guard =
             Guard::new(std::mem::take(&mut settings.guard), self.shared.models, sources.environment())?;
         warnings.extend(warning.into_iter().chain(guard.warning()));
@@ -130,22 +197,29 @@ impl Preparation<'_> {
         let around = Surroundings {
             home: self.shared.home,
             scene: &scene,
-            small_model: chain.is_small(),
+            small_model: is_small,
             guard: &guard,
-            redactor: &redactor,
+            redactor,
         };
         let offer = Offer {
-            is_small: chain.is_small(),
+            is_small,
             has_jobs: settings.jobs.enabled,
             has_search: settings.web.has_search(),
             has_servers: settings.mcp.has_servers(),
-            is_chat: *presence == Presence::Chat,
+            has_planning: settings.planning.enabled,
+            presence: *presence,
         };
         let names = toolsets::choose(&settings.run, sources, offer, warnings)?;
         let zone = settings.budget.timezone.clone();
         let Belongings { notes, tables, description } =
             Belongings::open(&names, &settings.run, sources, zone.clone()).await?;
         let system = prompt::system(&settings.run, &around, warnings).await? + &description;
+        let (plan, shared) = (self.session.plan.clone().into(), Arc::clone(lineage));
+        let planning = settings.planning;
+        more_tools.push((
+            odek_tools::PLAN,
+            Box::new(move || Arc::new(PlanTool { plan, settings: planning, lineage: shared })),
+        ));
         let more = more_tools.drain(..).filter(|(name, _)| names.contains(name)).map(|(_, make)| make());
         let web =
             names.iter().filter_map(|name| odek_web::construct(name, &settings.web, sources.environment()));
@@ -153,9 +227,14 @@ impl Preparation<'_> {
             names.iter().copied().filter_map(odek_tools::construct).chain(more).chain(web).collect();
         if names.contains(&odek_mcp::ALL) {
             let filter = std::mem::take(&mut settings.run.tools).into();
-            let offer =
-                odek_mcp::offer(self.shared.servers, settings.mcp, sources, &header.workspace, filter);
-            tools.extend(servers::vetted(Box::pin(offer).await, &guard, &redactor, warnings).await?);
+            let offer = odek_mcp::offer(
+                self.shared.servers,
+                std::mem::take(&mut settings.mcp),
+                sources,
+                &header.workspace,
+                filter,
+            );
+            tools.extend(servers::vetted(Box::pin(offer).await, &guard, redactor, warnings).await?);
         }
         let is_narrowed = inheritance::is_narrowed(&self.inherited, sources);
         let (sandboxed, has_network) = (scene.confinement == Confinement::Sandboxed, scene.is_connected);
@@ -165,6 +244,7 @@ impl Preparation<'_> {
             self.shared.store.clone(),
             header.workspace.clone(),
             patience,
+            lineage.mandate,
         );
         let toolbox = Toolbox::new(
             tools,
@@ -184,35 +264,7 @@ impl Preparation<'_> {
             (vault, sources.lendable()),
         );
 
-        let (provider, model) = chain.primary();
-        let epoch = Epoch { provider: provider.into(), model: model.into(), system, tools: toolbox.specs() };
-        require_room(&epoch, self.request.message.as_ref(), &chain)?;
-        toolbox.prepare().await?;
-        let run = RunStart {
-            id: format!("{:032x}", fastrand::u128(..)),
-            limits: settings.budget.apply_to(settings.run.limits()),
-            model: model.into(),
-            sandboxed,
-            options: inheritance::bequeathed(
-                self.inherited.take(),
-                &self.request.sources,
-                selected,
-                settings.exec.is_on(),
-            ),
-        };
-        let purse = Purse {
-            settings: settings.budget,
-            daily: Arc::clone(self.shared.daily),
-            presence: self.request.presence,
-        };
-        Ok(Setup {
-            opening: self.opening(run, epoch, &redactor, &zone),
-            chain,
-            purse,
-            toolbox,
-            berth,
-            redactor,
-        })
+        Ok(Equipment { toolbox, berth, system, sandboxed })
     }
 
     async fn open_chain(

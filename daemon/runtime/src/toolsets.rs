@@ -5,10 +5,10 @@ use std::sync::Arc;
 use chrono::Utc;
 use odek_exec::Files;
 use odek_settings::{SettingsError, Sources, tree};
-use odek_tools::{BACKGROUND, CLARIFY, Database, NAMES, SCHEDULE, SEND_MESSAGE, Tables};
+use odek_tools::{BACKGROUND, CLARIFY, DELEGATE, Database, NAMES, PLAN, SCHEDULE, SEND_MESSAGE, Tables};
 
 use crate::settings::RunSettings;
-use crate::{RunError, Zone};
+use crate::{Presence, RunError, Zone};
 
 const SMALL_MODEL_TOOLS: &[&str] = &["shell", "read_file", "write_file"];
 const FILE_TOOLS: &[&str] = &["read_file", "write_file", "patch", "search_files", "glob"];
@@ -21,6 +21,8 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("shell", &["shell"]),
     ("shell", BACKGROUND),
     ("schedule", &[SCHEDULE]),
+    ("plan", &[PLAN]),
+    ("delegate", &[DELEGATE]),
     ("web", odek_web::NAMES),
     ("mcp", &[odek_mcp::ALL]),
 ];
@@ -32,8 +34,11 @@ pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsEr
 fn unknown(settings: &RunSettings) -> impl Iterator<Item = String> {
     let unknown =
         settings.toolsets.iter().flatten().filter(|name| TOOLSETS.iter().all(|(known, _)| known != name));
-    unknown
-        .map(|name| format!("there is no toolset `{name}`; there are db, file, shell, schedule, web and mcp"))
+    unknown.map(|name| {
+        format!(
+            "there is no toolset `{name}`; there are db, file, shell, schedule, plan, delegate, web and mcp"
+        )
+    })
 }
 
 /// What a run's model, settings and surface allow.
@@ -42,7 +47,8 @@ pub(crate) struct Offer {
     pub has_jobs: bool,
     pub has_search: bool,
     pub has_servers: bool,
-    pub is_chat: bool,
+    pub has_planning: bool,
+    pub presence: Presence,
 }
 
 /// The names of the tools to offer. A wrong name is an error in a flag, where it was just typed, and a
@@ -50,7 +56,7 @@ pub(crate) struct Offer {
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    Offer { is_small, has_jobs, has_search, has_servers, is_chat }: Offer,
+    Offer { is_small, has_jobs, has_search, has_servers, has_planning, presence }: Offer,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
@@ -74,12 +80,15 @@ pub(crate) fn choose(
         .iter()
         .chain(BACKGROUND.iter().filter(|_| has_jobs))
         .chain(DATABASE_TOOLS)
-        .chain(&[SCHEDULE])
+        .chain(&[SCHEDULE, DELEGATE])
+        .chain([&PLAN].into_iter().filter(|_| has_planning))
         .chain(odek_web::NAMES.iter().filter(|name| has_search || **name != odek_web::SEARCH))
         .chain([&odek_mcp::ALL].into_iter().filter(|_| has_servers))
         .copied()
         .filter(is_available)
-        .chain(CHAT_TOOLS.iter().copied().filter(|_| is_chat))
+        .chain(CHAT_TOOLS.iter().copied().filter(|name| {
+            presence == Presence::Chat || (presence == Presence::Interactive && *name == CLARIFY)
+        }))
         .collect();
     // Only its server knows whether such a tool exists.
     let is_servers = |name: &String| has_servers && odek_mcp::is_tool_name(name);

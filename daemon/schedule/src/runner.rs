@@ -216,6 +216,7 @@ impl Scheduler {
             promoted: None,
             warnings: Vec::from_iter(broken),
             more_tools: Vec::new(),
+            lineage: Arc::default(),
         })
     }
 }

@@ -85,19 +85,8 @@ impl Attachments {
 
 /// `None` for what is no image, or too large a one.
 pub fn image(name: &str, bytes: &[u8]) -> Option<Image> {
-    let kind = media_type(bytes).filter(|_| bytes.len() <= MAX_ATTACHMENT_BYTES)?;
+    let kind = Image::media_type(bytes).filter(|_| bytes.len() <= MAX_ATTACHMENT_BYTES)?;
     Some(Image { name: name.into(), media_type: kind.into(), base64: BASE64_STANDARD.encode(bytes) })
-}
-
-/// The four kinds of image that providers take. They go by the content, and so must this.
-fn media_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', rest @ ..] if rest.contains(&0) => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
 }
 
 pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<String, ServiceError> {

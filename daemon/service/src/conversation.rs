@@ -1,8 +1,7 @@
 //! What a surface that stays with one session needs between and during its turns.
 
-use odek_core::{Message, Record, UserMessage};
+use odek_core::{Message, UserMessage};
 use odek_settings::tree;
-use odek_store::StoreError;
 
 use crate::compose::compose;
 use crate::{Caller, DisplaySettings, Draft, Service, ServiceError};
@@ -38,23 +37,13 @@ impl Service {
                 standing.answer = reply.text();
             }
             (standing.tokens, standing.window, standing.cost_usd) =
-                (session.tokens(), session.window, self.cost_of(id)?);
+                (session.tokens(), session.window, session.cost_usd);
             standing.workspace = session.header.workspace;
         }
         let mut sources = self.sources(caller.clone(), &standing.workspace)?;
         (standing.is_pinned, standing.display) = (odek_runtime::names_a_model(&sources), sources.read()?);
         standing.model = self.model_chain(caller).await?.models.into_iter().next().unwrap_or_default();
         Ok(standing)
-    }
-
-    fn cost_of(&self, id: &str) -> Result<Option<f64>, StoreError> {
-        let (mut reader, mut total) = (self.store.reader(id, 0)?, None);
-        while let Some(entry) = reader.next_before(u64::MAX)? {
-            if let Record::Spent(spend) = entry.record {
-                total = spend.cost_usd.map(|cost| cost + total.unwrap_or(0.0)).or(total);
-            }
-        }
-        Ok(total)
     }
 
     /// If the run ends before its next step, no record has the receipt.

@@ -10,6 +10,12 @@ use odek_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
+    #[error("the MCP server {0}")]
+    Server(String),
+    #[error("cannot start the sub-agent: {0}")]
+    Subagent(String),
+    #[error("there is no {}; /plans lists them", if .0.is_empty() { "unfinished plan".into() } else { format!("plan `{}`", .0) })]
+    NoPlan(String),
     #[error(transparent)]
     Run(#[from] RunError),
     #[error(transparent)]

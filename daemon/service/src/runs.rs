@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use odek_core::{Header, Status, UserMessage};
 use odek_exec::ExecSettings;
-use odek_runtime::{MakeTool, Presence, RunHandle, RunRequest, names_a_model};
+use odek_policy::Mandate;
+use odek_runtime::{Lineage, MakeTool, Presence, RunHandle, RunRequest, names_a_model};
 use odek_schedule::ScheduleTool;
 use odek_settings::Sources;
 use odek_store::{Granted, Store, StoreError, Summary};
@@ -12,6 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::compose::compose;
+use crate::delegation::{Parent, delegate_tool};
 use crate::events::EventLog;
 use crate::{Attached, Caller, Draft, EventTarget, Service, ServiceError, settings};
 
@@ -90,7 +92,7 @@ pub enum Turn {
 
 impl Service {
     pub async fn start(
-        &self,
+        self: &Arc<Self>,
         mut caller: Caller,
         start: Start,
     ) -> Result<(RunHandle, Attached), ServiceError> {
@@ -135,7 +137,19 @@ impl Service {
             .filter(|_| !names_a_model(&sources))
             .map(|switched| switched.model);
         let (display, log) = (sources.read()?, events.map(EventLog::open).transpose()?);
-        let more_tools = [self.schedule_tool(&header)].into_iter().chain(start.hosted.tools).collect();
+        let lineage = Arc::<Lineage>::default();
+        let parent = Parent {
+            service: Arc::clone(self),
+            header: header.clone(),
+            sources: sources.clone(),
+            mandate: Mandate::WHOLE,
+            presence: start.presence,
+            lineage: Some(Arc::clone(&lineage)),
+        };
+        let more_tools = [self.schedule_tool(&header), delegate_tool(parent)]
+            .into_iter()
+            .chain(start.hosted.tools)
+            .collect();
         let request = RunRequest {
             header: header.clone(),
             is_new,
@@ -146,6 +160,7 @@ impl Service {
             presence: start.presence,
             promoted,
             more_tools,
+            lineage,
         };
         let (run, watcher) = self.runtime.start(request).await?;
         match client {

@@ -4,6 +4,7 @@ use odek_models::SpeechSettings;
 use odek_schedule::ScheduleSettings;
 use odek_settings::{SettingsError, Sources};
 
+use crate::delegation::DelegationSettings;
 use crate::maintenance::MaintenanceSettings;
 use crate::{Caller, DisplaySettings, Service, ServiceError};
 
@@ -22,6 +23,7 @@ pub(crate) fn check_background(sources: &mut Sources, surfaces: SurfaceCheck) ->
     let others = [
         sources.read::<MaintenanceSettings>().map(drop),
         sources.read::<SpeechSettings>().map(drop),
+        sources.read::<DelegationSettings>().map(drop),
         surfaces(sources),
     ];
     sources.read::<ScheduleSettings>().and(others.into_iter().collect())

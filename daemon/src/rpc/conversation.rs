@@ -79,6 +79,7 @@ impl Conversations for Handlers {
                     chosen.split_once('/').map(|(provider, model)| (provider.into(), model.into())).unzip();
                 answer.model = Some(v1::Options { provider, model, ..v1::Options::default() });
             }
+            Some(Then::Say(text)) => answer.message = Some(text),
             Some(Then::Restart) => self.service.restart(),
             Some(Then::Use(_)) | None => {}
         }

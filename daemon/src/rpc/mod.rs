@@ -8,6 +8,7 @@ mod config;
 mod conversation;
 mod convert;
 mod daemon;
+mod mcp;
 mod model;
 mod policy;
 mod profile;
@@ -15,6 +16,7 @@ mod run;
 mod schedule;
 mod session;
 mod spending;
+mod subagent;
 mod telegram;
 mod upkeep;
 
@@ -30,6 +32,7 @@ use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
 use odek_proto::v1::conversations_server::ConversationsServer;
 use odek_proto::v1::daemon_server::DaemonServer;
+use odek_proto::v1::mcp_server::McpServer;
 use odek_proto::v1::models_server::ModelsServer;
 use odek_proto::v1::policy_server::PolicyServer;
 use odek_proto::v1::profiles_server::ProfilesServer;
@@ -37,6 +40,7 @@ use odek_proto::v1::runs_server::RunsServer;
 use odek_proto::v1::schedules_server::SchedulesServer;
 use odek_proto::v1::sessions_server::SessionsServer;
 use odek_proto::v1::spending_server::SpendingServer;
+use odek_proto::v1::subagents_server::SubagentsServer;
 use odek_proto::v1::telegram_server::TelegramServer;
 use odek_proto::v1::upkeep_server::UpkeepServer;
 use odek_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER};
@@ -72,6 +76,8 @@ pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<R
         .add_service(SessionsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(InterceptedService::new(policy, same_version))
         .add_service(ConversationsServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(SubagentsServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(McpServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ConfigServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ModelsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(AuthServer::with_interceptor(handlers.clone(), same_version))

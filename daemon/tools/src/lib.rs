@@ -26,6 +26,8 @@ use tool::{Definition, Typed};
 
 /// The scheduler brings this tool.
 pub const SCHEDULE: &str = "schedule";
+pub const PLAN: &str = "plan";
+pub const DELEGATE: &str = "delegate_tasks";
 /// Those that need no profile.
 pub const NAMES: &[&str] = &[
     shell::Shell::NAME,

@@ -224,3 +224,12 @@ fn a_switch_of_model_rescues_a_run_that_waits_for_a_dead_one() {
     phone.say("/model mock/other");
     phone.gets("re hello");
 }
+
+#[test]
+fn a_chat_follows_a_change_of_model_in_the_settings_and_plans_on_command() {
+    let phone = Phone::new(echo);
+    phone.asks("hello");
+    phone.configure(json!({"model": "other"}));
+    assert_has(&phone.asks("/plan paint"), "Make a plan");
+    assert_has(&phone.rig.model.last_request().text, r#""model":"other""#);
+}

@@ -1,13 +1,17 @@
 //! What is typed during a turn. The turn draws it, so the terminal must not.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use crossterm::event::{
     self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyCode, KeyEvent, KeyModifiers,
 };
 use crossterm::execute;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{InputFlags, LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
+
+const HUNG_UP: i32 = 129;
 
 /// The terminal is as it was once this is dropped.
 pub(super) struct Keys(Termios);
@@ -62,4 +66,12 @@ impl Drop for Keys {
         let _ = execute!(io::stdout(), DisableBracketedPaste);
         let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
     }
+}
+
+/// A terminal that has gone sends SIGHUP only to its own session, and crossterm would read it for ever.
+pub(super) fn exit_on_hangup() {
+    std::thread::spawn(|| {
+        while poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::empty())], PollTimeout::NONE).is_err() {}
+        std::process::exit(HUNG_UP);
+    });
 }

@@ -115,6 +115,7 @@ impl Repl {
         };
         enter(&standing.workspace)?;
         if is_rich {
+            keys::exit_on_hangup();
             conversation.screen.aside(&format!(
                 "odek {VERSION} in {}\n/help lists the commands; Ctrl-D leaves.",
                 standing.workspace
@@ -180,6 +181,9 @@ impl Conversation {
             "stop" => "Nothing is running.".into(),
             _ => {
                 let response = self.seat.slash(name, arguments).await?;
+                if response.message.is_some() {
+                    return self.take_turns(response.message).await;
+                }
                 response.folder.as_deref().map(enter).transpose()?;
                 if let Some(id) = response.session_id.filter(|id| *id != self.seat.session_id) {
                     self.seat.leave().await;

@@ -147,7 +147,11 @@ impl Turn<'_> {
             "exit" | "quit" => STOP_FIRST.into(),
             _ => {
                 let response = self.seat.slash(&name, arguments).await?;
-                if response.session_id.is_some() { STOP_FIRST.into() } else { response.text }
+                if response.session_id.or(response.message).is_some() {
+                    STOP_FIRST.into()
+                } else {
+                    response.text
+                }
             }
         };
         self.view.screen().markdown(&text);

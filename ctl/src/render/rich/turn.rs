@@ -125,6 +125,9 @@ impl<'a> TurnView<'a> {
             ("verbose", _) => self.say(FAINT, &format!("← {tool} {outcome}\n{text}")),
             (_, "denied" | "unknown") => self.say(YELLOW, &format!("{tool}: {text}")),
             ("off", _) => {}
+            (_, "ok") if tool == "plan" => {
+                self.say(PLAIN, text.split_once('\n').map_or("", |(_, steps)| steps))
+            }
             (_, "ok") => self.lasting.extend(diff::of_call(tool, &arguments)),
             _ => self.say(
                 YELLOW,

@@ -6,7 +6,7 @@ use odek_service::slash::{COMMANDS, Response, Seat, Then, literal};
 
 use super::state::{Outgoing, Progress};
 use super::{Chat, Going, Stage, Stopping, complaint};
-use crate::inbox::{Command, Kind};
+use crate::inbox::{Command, Kind, Said};
 
 const OWN: &[(&str, &str, &str)] = &[
     ("start", "", "What I can do"),
@@ -49,6 +49,10 @@ impl Chat {
             Some(Then::GoBack { session_id, folder }) => {
                 self.state.folder = Some(folder);
                 self.move_to(session_id).await;
+            }
+            Some(Then::Say(text)) => {
+                self.queue[at].incoming.kind = Kind::Message(Said { text, ..Said::default() });
+                return Ok(());
             }
             Some(Then::Use(_)) => {
                 if let Some(run) =

@@ -79,6 +79,11 @@ impl Session {
             tasks: tasks(earlier.tasks, leaving, left * TASKS_SHARE / 100),
             digest: clip(&earlier.digest, summary).into_owned(),
             sketch: sketch(&earlier.sketch, leaving, summary),
+            plan: if self.plan.is_open() {
+                self.plan.shown(self.plan.room.min(left * SUMMARY_SHARE / 100))
+            } else {
+                String::new()
+            },
         };
         let shrinks = weight(&recap.message()) + bytes < self.history.bytes;
         shrinks.then_some(Compaction {

@@ -21,6 +21,8 @@ pub struct Recap {
     pub digest: String,
     /// A line for each message that the digest does not cover yet.
     pub sketch: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub plan: String,
 }
 
 impl Recap {
@@ -36,6 +38,9 @@ impl Recap {
             if !body.is_empty() {
                 let _ = write!(text, "\n\n{title}:\n{}", body.trim_end());
             }
+        }
+        if !self.plan.is_empty() {
+            let _ = write!(text, "\n\n{}", self.plan);
         }
         Message::User(UserMessage::new(text))
     }

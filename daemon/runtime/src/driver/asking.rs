@@ -60,7 +60,7 @@ impl Driver {
         self.settle([Record::Digest(None), Record::Notice(notice)])
     }
 
-    /// Records the daily cap that stops the run, if there is one.
+    /// Records the cap or shared budget that stops the run, if there is one.
     fn may_spend(&mut self) -> Result<bool, StoreError> {
         let Some(gauge) = self.purse.exhausted()? else { return Ok(true) };
         self.journal.append([Record::Exceeded { gauge, summarise: false }]).map(|()| false)

@@ -17,8 +17,13 @@ impl Driver {
             if let Some(question) = self.clarification(&call) {
                 return self.clarify(&call, question).await;
             }
+            if let Some(gauge) = self.purse.lineage.out_of_calls() {
+                records.extend(records.is_empty().then_some(Record::Exceeded { gauge, summarise: true }));
+                break;
+            }
             match self.toolbox.admit(call, &self.journal).await? {
                 Admission::Run(call) => {
+                    self.purse.lineage.count_call();
                     records.push(Record::Intent(call.intent.clone()));
                     admitted.push(*call);
                 }
@@ -48,7 +53,8 @@ impl Driver {
             if result.outcome == Outcome::Ok {
                 self.toolbox.authority.gate().observe(&action);
             }
-            self.journal.append([Record::Result(result)].into_iter().chain(notice.map(Record::Notice)))?;
+            let news = self.purse.lineage.take_records().into_iter();
+            self.journal.append(news.chain([Record::Result(result)]).chain(notice.map(Record::Notice)))?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod asking;
 mod background;
 mod calling;
+mod delegating;
 mod steering;
 
 use std::time::Instant;
@@ -54,8 +55,9 @@ impl Driver {
         let driven = cancel.run_until_cancelled(self.drive()).await;
         // A request that was broken off has been paid for all the same.
         self.settle([]).unwrap_or_else(|error| tracing::warn!("{error}"));
+        self.end_children().await.map(drop).unwrap_or_else(|error| tracing::warn!("{error}"));
         let end = match driven {
-            Some(Ok(end)) => end,
+            Some(Ok(end)) => End { usage: self.journal.session().end(end.status, "").usage, ..end },
             Some(Err(failure)) => self.journal.session().end(Status::Error, &failure.to_string()),
             None => self.cancelled(),
         };
@@ -73,10 +75,15 @@ impl Driver {
         let has_open_calls = self.journal.session().open_calls().next().is_some();
         self.note_jobs(!has_open_calls)?;
         loop {
+            self.note_children()?;
             let (session, now) = (self.journal.session(), Utc::now());
             let time_left = session.deadline().map(|deadline| (deadline - now).to_std().unwrap_or_default());
             match (session.next_effect(now), time_left) {
-                (Effect::End(end), _) => return Ok(end),
+                (Effect::End(end), _) => {
+                    if end.status != Status::Ok || !self.remind_of_children()? {
+                        return Ok(end);
+                    }
+                }
                 (Effect::Append(records), _) => self.journal.append(records)?,
                 _ if self.stopping.is_cancelled() => return Ok(self.cancelled()),
                 // The machine sees for itself that the time is up.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use chrono::SecondsFormat;
 use odek_core::{
-    End, Intent, JobNews, Outcome, Question, Record, Status, Time, ToolCall, ToolResult, Usage, program_of,
+    ChildEvent, End, Intent, JobNews, Outcome, Question, Record, Status, StepStatus, Time, ToolCall,
+    ToolResult, Usage, program_of,
 };
 use odek_runtime::{Event, EventKind};
 use serde_json::{Value, json};
@@ -89,6 +90,25 @@ impl Translator {
                 json!({"job_id": job_id, "command_sha256": command_sha256, "timeout_s": timeout_s}),
             ),
             Record::Job(JobNews::Exited(exit)) => self.emit("bg_exited", None, json!(exit)),
+            Record::Plan(plan) if plan.version == 1 => {
+                self.emit("plan_created", None, json!({"steps": plan.steps.len(), "version": 1}))
+            }
+            Record::Plan(plan) => {
+                let mut data = json!({"steps": plan.steps.len(), "version": plan.version});
+                for status in
+                    [StepStatus::Done, StepStatus::InProgress, StepStatus::Blocked, StepStatus::Pending]
+                {
+                    data[<&str>::from(status)] = plan.count(status).into();
+                }
+                self.emit("plan_updated", None, data);
+            }
+            Record::Child(mut news) => {
+                // It may quote a command.
+                if let (ChildEvent::Denied { reason, .. }, false) = (&mut news.what, self.include_arguments) {
+                    *reason = "policy".into();
+                }
+                self.emit(&format!("subagent_{}", <&str>::from(&news.what)), None, json!(news));
+            }
             Record::Spent(spend) => self.usage += spend.usage,
             Record::Compaction(compaction) => {
                 let data = json!({

@@ -1,6 +1,7 @@
 //! The commands that a user types into a conversation, such as `/new`. Their answers are Markdown.
 
 mod models;
+mod plans;
 mod schedules;
 mod sessions;
 
@@ -24,6 +25,11 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("sessions", "", "Earlier conversations"),
     ("resume", "ID", "Go back to one of them"),
     ("prune", "[DAYS]", "Delete those unused for 30 days"),
+    ("plan", "[TASK]", "Show the plan, or have one made"),
+    ("plans", "", "The plans of all conversations"),
+    ("plan_view", "NAME", "Show one"),
+    ("plan_resume", "[NAME]", "Go on with one"),
+    ("plan_delete", "NAME", "Delete one"),
     ("schedules", "", "Scheduled jobs"),
     ("schedule", "add CRON TASK | view, next, run, enable, disable or rm ID", "Add or change one"),
     ("restart", "", "Restart odek"),
@@ -56,6 +62,8 @@ pub enum Then {
     },
     /// This `provider/model`, which has been switched to.
     Use(String),
+    /// This, as the user's next message.
+    Say(String),
     Restart,
 }
 
@@ -71,9 +79,10 @@ impl Seat {
     }
 }
 
-/// Whether the command replaces the session, which must then have no run.
+/// Whether the command may replace the session, which must then have no run.
 pub fn leaves_session(name: &str, arguments: &str) -> bool {
-    name == "new" || (["cd", "resume"].contains(&name) && !arguments.trim().is_empty())
+    ["new", "plan_resume"].contains(&name)
+        || (["cd", "resume"].contains(&name) && !arguments.trim().is_empty())
 }
 
 /// Text that Markdown will show as it is.
@@ -118,6 +127,9 @@ impl Service {
             "cd" => return self.change_folder(seat, arguments),
             "resume" => return self.go_back(seat, arguments).await,
             "model" => return self.manage_model(seat, arguments).await,
+            "plan" | "plans" | "plan_view" | "plan_resume" | "plan_delete" => {
+                return self.manage_plans(seat, name, arguments).await;
+            }
             "restart" => {
                 return seat
                     .require_owner()

@@ -36,7 +36,7 @@ fn spent(Totals { requests, usage, cost_usd }: &Totals) -> String {
 }
 
 impl Service {
-    async fn session_of(&self, seat: &Seat) -> Result<Session, ServiceError> {
+    pub(super) async fn session_of(&self, seat: &Seat) -> Result<Session, ServiceError> {
         match self.store.load(&seat.session_id).await {
             Err(StoreError::NoSession(_)) => Ok(Session::new(&seat.session_id, Utc::now())),
             loaded => Ok(loaded?.session),
@@ -44,7 +44,7 @@ impl Service {
     }
 
     /// Newest first.
-    async fn sessions_of(&self, seat: &Seat) -> Result<Vec<Summary>, ServiceError> {
+    pub(super) async fn sessions_of(&self, seat: &Seat) -> Result<Vec<Summary>, ServiceError> {
         let mut all = self.sessions(usize::MAX).await?;
         let profile = seat.caller.profile();
         all.retain(|found| {

@@ -1,0 +1,36 @@
+//! What a session's journal says of the runs that it has delegated to.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChildNews {
+    /// Counts a run's children from 0.
+    pub task_index: usize,
+    #[serde(flatten)]
+    pub what: ChildEvent,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ChildEvent {
+    ConcurrencyWait,
+    Spawned {
+        child_session: String,
+    },
+    Denied {
+        class: String,
+        reason: String,
+    },
+    Completed {
+        status: String,
+        /// It has read outside content, and so its parent is tainted too.
+        tainted: bool,
+    },
+}
+
+impl ChildNews {
+    pub fn taints(&self) -> bool {
+        matches!(self.what, ChildEvent::Completed { tainted: true, .. })
+    }
+}

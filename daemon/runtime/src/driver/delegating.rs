@@ -1,0 +1,34 @@
+//! Keeps the journal up to date on a run's children, and ends them with it.
+
+use odek_core::Record;
+use odek_store::StoreError;
+
+use super::Driver;
+
+const STILL_RUNNING: &str =
+    "Sub-agents are still running, and would end with your answer. Wait for them, or stop them.";
+
+impl Driver {
+    /// Says whether that added a record.
+    pub(super) fn note_children(&mut self) -> Result<bool, StoreError> {
+        let records = self.purse.lineage.take_records();
+        if records.is_empty() { Ok(false) } else { self.journal.append(records).map(|()| true) }
+    }
+
+    /// Says whether the model has been sent back to them, which it is once.
+    pub(super) fn remind_of_children(&mut self) -> Result<bool, StoreError> {
+        let children = &self.purse.lineage.children;
+        if children.is_empty() || !children.close() {
+            return Ok(false);
+        }
+        self.journal.append([Record::Hint(STILL_RUNNING.into())]).map(|()| true)
+    }
+
+    pub(super) async fn end_children(&mut self) -> Result<bool, StoreError> {
+        let lineage = &self.purse.lineage;
+        lineage.stop.cancel();
+        lineage.children.close();
+        lineage.children.wait().await;
+        self.note_children()
+    }
+}
