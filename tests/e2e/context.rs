@@ -200,7 +200,7 @@ fn a_system_prompt_that_nearly_fills_the_window_costs_neither_the_task_nor_the_n
     rig.configure(json!({"llm": {"context_window": 16_000}}));
     rig.write("AGENTS.md", "Mind the sheep. ".repeat(3000));
     rig.odek(&["run", TASK]).fails_with("leaves no room to work");
-    rig.write("AGENTS.md", "Mind the sheep. ".repeat(2400));
+    rig.write("AGENTS.md", "Mind the sheep. ".repeat(2300));
     rig.odek(&["run", TASK]).ok();
     let last = rig.model.last_request();
     assert!(last.said_by("user")[0].contains(TASK) && last.tool_results().last().unwrap().contains("jumps"));

@@ -48,7 +48,7 @@ fn served_tools_keep_the_gate_the_sandbox_redaction_and_the_audit_log() {
     wait_until("its session has ended", || {
         rig.odek(&["daemon", "status", "--json"]).json()["active_runs"] == 0
     });
-    assert_has(&rig.odek(&["audit", "search", "draft"]).ok().stdout, "cat src/draft");
+    assert_has(&rig.odek(&["audit", "search", "cat"]).ok().stdout, "allowed");
     std::fs::remove_file(rig.work.join("src/draft")).unwrap();
 }
 

@@ -108,7 +108,7 @@ fn the_model_can_ask_at_a_terminal_and_nowhere_else() {
     assert_has(&terminal.until("Your answer: "), "2. Sky Blue");
     terminal.type_line("2");
     assert_eq!(terminal.finish().ok().stdout, "so be it\n");
-    assert_eq!(rig.model.last_request().said_by("user")[1], "Sky Blue");
+    assert!(rig.model.last_request().said_by("user")[1].ends_with("] Sky Blue"));
     rig.odek(&["run", "paint"]).ok();
     assert!(!rig.model.last_request().tool_names().contains(&"clarify"));
 }

@@ -110,7 +110,18 @@ fn only_the_chosen_tools_are_offered_or_run() {
     rig.odek(&["run", "--no-tool", "shell", "go"]).ok();
     assert_eq!(
         rig.model.request(1).tool_names(),
-        ["read_file", "write_file", "patch", "search_files", "glob", "schedule", "web_fetch", "http_request"]
+        [
+            "read_file",
+            "write_file",
+            "patch",
+            "search_files",
+            "glob",
+            "schedule",
+            "delegate_tasks",
+            "plan",
+            "web_fetch",
+            "http_request"
+        ]
     );
     assert!(!rig.work.join("ran").exists());
     rig.odek(&["run", "--no-tool", "shel", "go"]).fails_with("there is no tool `shel`");

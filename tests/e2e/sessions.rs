@@ -74,6 +74,8 @@ fn a_session_keeps_its_workspace_model_prompt_and_tools() {
             "bg_output",
             "bg_stop",
             "schedule",
+            "delegate_tasks",
+            "plan",
             "web_fetch",
             "http_request"
         ]

@@ -75,7 +75,16 @@ fn a_project_can_tighten_but_not_loosen_or_redirect() {
     assert_eq!(request.body["model"], "${TOKEN}");
     assert_eq!(
         request.tool_names(),
-        ["read_file", "write_file", "search_files", "schedule", "web_fetch", "http_request"]
+        [
+            "read_file",
+            "write_file",
+            "search_files",
+            "schedule",
+            "delegate_tasks",
+            "plan",
+            "web_fetch",
+            "http_request"
+        ]
     );
     assert_has(&request.system(), "sandbox");
 }

@@ -76,7 +76,8 @@ fn a_child_has_only_its_trust_and_risk_and_is_never_asked_or_granted_anything() 
     rig.configure(
         json!({"dangerous": {"non_interactive": "allow"}, "profiles": {"reader": {"max_risk": "safe"}}}),
     );
-    let code = "sh -c \"$(echo touch ran)\"";
+    rig.write("script", "touch ran");
+    let code = "sh script";
     let all = run(
         &rig,
         &[
@@ -90,7 +91,7 @@ fn a_child_has_only_its_trust_and_risk_and_is_never_asked_or_granted_anything() 
     for (report, why) in
         all.iter().zip(["untrusted", "max_risk is local_write", "max_risk is safe", "nobody"])
     {
-        assert_has(report["denials"][0]["reason"].as_str().unwrap(), why);
+        assert_has(report["denials"][0]["reason"].as_str().unwrap_or_else(|| panic!("{report}")), why);
     }
     assert_eq!(reports(all[4]["summary"].as_str().unwrap())[0]["denials_total"], 1);
     assert!(!rig.work.join("ran").exists() && rig.work.join("src").exists());
@@ -124,7 +125,7 @@ fn children_spend_their_parents_budget() {
     let endless = trusted(&(0..14).map(|number| format!("echo {number}\n")).collect::<String>());
     for (flag, limit, most_requests) in [("--max-input-tokens", "600", 8), ("--max-tool-calls", "4", 12)] {
         let rig = Rig::scripted(|request| {
-            if request.text.contains("budget is used up") { says("partly") } else { scripted(request) }
+            if request.text.contains("no tool can be called") { says("partly") } else { scripted(request) }
         });
         let task = delegate(&[endless.clone(), trusted(&delegate(std::slice::from_ref(&endless)))]);
         assert_has(

@@ -24,6 +24,8 @@ pub struct Sources {
     config_path: PathBuf,
     config: Value,
     profile: Option<Profile>,
+    /// What `config.json` has under `profiles`.
+    entries: Value,
     project_path: PathBuf,
     project: Value,
     is_project_approved: bool,
@@ -60,8 +62,10 @@ impl Sources {
             .or(environment.get(profile::VARIABLE))
             .filter(|name| !name.is_empty());
         let profile = name.map(|name| Profile::find(name, home, &config)).transpose()?;
-        config.as_object_mut().into_iter().for_each(|keys| drop(keys.remove(profile::FOLDER)));
+        let entries =
+            config.as_object_mut().and_then(|keys| keys.remove(profile::FOLDER)).unwrap_or_default();
         let mut sources = Self {
+            entries,
             profile: None,
             project: read_object(&project_path)?,
             is_project_approved: false,
@@ -90,6 +94,10 @@ impl Sources {
             namesake.into_iter().for_each(|keys| keys.retain(|key, _| key == "oauth"));
         }
         self.profile = Some(profile);
+    }
+
+    pub fn profile_entries(&self) -> &Value {
+        &self.entries
     }
 
     pub fn profile(&self) -> Option<&Profile> {

@@ -29,7 +29,7 @@ pub struct Patch {
 
 impl Definition for Patch {
     const NAME: &str = "patch";
-    const DESCRIPTION: &str = "Edit a file by replacing old_string with new_string.";
+    const DESCRIPTION: &str = "Replace old_string with new_string in a file.";
     const READ_ONLY: bool = false;
 
     fn action(self) -> Action {

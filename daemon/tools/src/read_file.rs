@@ -25,7 +25,7 @@ struct Reading {
     path: PathBuf,
     /// First line, from 1
     offset: Option<usize>,
-    /// Lines; default 500, at most 2000
+    /// Lines; default 500
     limit: Option<usize>,
 }
 

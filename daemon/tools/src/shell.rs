@@ -32,17 +32,17 @@ const MAX_PATHS_CHECKED: usize = 8;
 #[serde(deny_unknown_fields)]
 pub struct Shell {
     command: String,
-    /// What it does, in a few words, for the user
+    /// A few words for the user
     description: Option<String>,
-    /// Stop it after this long
+    /// Stop it after this
     timeout_seconds: Option<u64>,
-    /// Ask the user for the network
+    /// Ask for the network
     network: Option<bool>,
-    /// Ask to read these existing paths outside
+    /// Ask to read these outside paths
     read_paths: Option<Vec<PathBuf>>,
     /// Ask to write these
     write_paths: Option<Vec<PathBuf>>,
-    /// Ask for these secret variables, by name
+    /// Ask for these secret variables
     secrets: Option<Vec<String>>,
 }
 

@@ -144,7 +144,9 @@ impl Rig {
     pub fn kill_daemon(&self) {
         let pid = self.daemon_pid().unwrap();
         kill(pid, Signal::SIGKILL).unwrap();
-        wait_until("the daemon is dead", || !is_alive(pid));
+        // Its files are closed only when its last thread has ended.
+        let threads = || fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count);
+        wait_until("the daemon is dead", || !is_alive(pid) && threads() <= 1);
     }
 
     /// The files under `ODEK_HOME` that hold `text`.

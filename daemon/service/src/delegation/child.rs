@@ -55,7 +55,8 @@ impl Parent {
         let mut sources = self.sources.clone();
         session.iter().for_each(|session| sources.overrule(&handed_down(session)));
         let settings: DelegationSettings = sources.read()?;
-        let (envelope, max_risk) = settings.envelope(task.profile.as_deref(), task.max_risk)?;
+        let (envelope, max_risk) =
+            settings.envelope(sources.profile_entries(), task.profile.as_deref(), task.max_risk)?;
         let tainted = session.is_some_and(|session| session.is_tainted);
         let mandate = self.mandate.narrowed(task.trust_level == Trust::Trusted && !tainted, max_risk);
         sources.overrule(&json!({

@@ -113,10 +113,13 @@ impl Service {
         let options = json!({"provider": file.provider, "model": file.model, "base_url": file.base_url, "limits": file.budget, "subagent": own});
         odek_settings::tree::merge(&mut caller.options, &options);
         let (origin, workspace) = (caller.origin.clone(), caller.directory.clone());
-        let mut sources = self.sources(caller, &workspace)?;
+        let sources = self.sources(caller, &workspace)?;
         let profile = sources.profile().map(|profile| profile.name.clone());
-        let settings: DelegationSettings = sources.read()?;
-        file.task.profile = profile.clone().filter(|name| settings.has_profile(name)).or(file.task.profile);
+
+        file.task.profile = profile
+            .clone()
+            .filter(|name| sources.profile_entries().get(name).is_some())
+            .or(file.task.profile);
         let parent = Parent {
             service: Arc::clone(self),
             header: Header { origin, workspace: workspace.clone(), profile, ..Header::default() },

@@ -1,8 +1,7 @@
-use std::collections::BTreeMap;
-
 use odek_policy::Class;
 use odek_settings::{EnvKey, EnvKind, Section};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::ServiceError;
 
@@ -15,7 +14,7 @@ const MOST_ITERATIONS: u32 = 100;
 pub(crate) struct DelegationSettings {
     max_concurrency: Option<usize>,
     pub(super) subagent: Subagent,
-    profiles: BTreeMap<String, Envelope>,
+
     pub(super) tools: Tools,
     limits: Limits,
 }
@@ -86,13 +85,10 @@ impl DelegationSettings {
         self.subagent.max_iterations.clamp(1, MOST_ITERATIONS)
     }
 
-    pub(super) fn has_profile(&self, name: &str) -> bool {
-        self.profiles.contains_key(name)
-    }
-
     /// The profile of a task, with the highest class that the task gets.
     pub(super) fn envelope(
         &self,
+        profiles: &Value,
         named: Option<&str>,
         asked: Option<Class>,
     ) -> Result<(Envelope, Class), ServiceError> {
@@ -100,11 +96,14 @@ impl DelegationSettings {
             .filter(|name| !name.is_empty())
             .or(self.subagent.default_profile.as_deref())
             .unwrap_or("default");
-        match self.profiles.get(name) {
-            Some(found) => Ok((
-                found.clone(),
-                asked.into_iter().chain(found.max_risk).min().unwrap_or(Class::LocalWrite),
-            )),
+        match profiles.get(name) {
+            Some(found) => {
+                let found = Envelope::deserialize(found).map_err(|error| {
+                    ServiceError::Subagent(format!("profiles.{name} in config.json: {error}"))
+                })?;
+                let max_risk = asked.into_iter().chain(found.max_risk).min().unwrap_or(Class::LocalWrite);
+                Ok((found, max_risk))
+            }
             // Only the owner can name these two, or a task could slip out of the default profile.
             None if name == "none" && named != Some(name) => {
                 Ok((Envelope::default(), asked.unwrap_or(Class::Blocked)))
@@ -115,7 +114,8 @@ impl DelegationSettings {
                 Ok((Envelope::default(), asked.unwrap_or(Class::LocalWrite)))
             }
             None => {
-                let known: Vec<_> = self.profiles.keys().map(String::as_str).collect();
+                let known: Vec<_> =
+                    profiles.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
                 let known = if known.is_empty() { "none".into() } else { known.join(", ") };
                 Err(ServiceError::Subagent(format!(
                     "there is no profile `{}`; `profiles` in config.json has {known}",
