@@ -349,3 +349,16 @@ fn it_ends_when_its_terminal_has_gone() {
     let mut running = running;
     wait_until("it has ended", || running.has_ended());
 }
+
+#[test]
+fn a_line_from_before_a_question_is_not_its_answer() {
+    let latch = Latch::default();
+    let rig = Rig::new([calls("clarify", json!({"question": "Delete all?"})).held_by(&latch), says("noted")]);
+    let mut console = Console::open(&rig, &["repl", "tidy"]);
+    console.until("type to steer");
+    console.press("yes and add tests\r");
+    console.until("(waiting)");
+    latch.open();
+    console.until("noted");
+    assert_has(&rig.model.last_request().tool_results()[0], "Not asked");
+}

@@ -242,3 +242,33 @@ fn the_command_always_ends_with_a_report_and_its_exit_code() {
     let streamed = rig.odek(&["subagent", "--stream", "--goal", "echo hi"]).ok().stdout;
     assert_eq!(streamed.lines().next().unwrap(), r#"{"type":"tool_call","name":"shell","data":"echo hi"}"#);
 }
+
+#[test]
+fn a_profile_is_no_way_past_the_parents_allowlist_or_the_default_profile() {
+    let rig = Rig::scripted(scripted);
+    rig.write("src/draft", "unsaved");
+    let profiles = json!({"reader": {"max_risk": "safe"}, "wide": {"max_risk": "blocked", "allowlist": ["rm -rf src"]}, "plain": {"model": "m"}});
+    rig.configure(json!({"profiles": profiles, "subagent": {"default_profile": "reader"}}));
+    let task = |goal, profile| json!({"goal": goal, "profile": profile, "trust_level": "trusted", "max_risk": "blocked"});
+    let all = run(&rig, &[task("rm -rf src", "wide"), task("write ran", "plain")]);
+    assert!(
+        all.iter().all(|report| report["denials_total"] == 1) && rig.work.join("src").exists(),
+        "{all:?}"
+    );
+}
+
+#[test]
+fn an_interrupted_parent_gets_the_reports_so_far_and_a_child_cannot_be_resumed() {
+    let rig = Rig::scripted(scripted);
+    rig.configure(json!({"max_concurrency": 1}));
+    let id = rig
+        .odek(&["run", "--detach", "--json", &delegate(&[trusted("expr 600 + 54"), trusted(GATE)])])
+        .ok()
+        .session_id();
+    wait_until("it runs", || rig.work.join("began").exists());
+    rig.odek(&["cancel", &id]).ok();
+    assert_has(&rig.odek(&["resume", &id]).ok().stdout, r#""summary":"654"#);
+    let sessions = rig.odek(&["session", "list", "--json"]).json();
+    let child = sessions.as_array().unwrap().iter().find(|session| session["status"] == "cancelled").unwrap();
+    rig.odek(&["resume", child["id"].as_str().unwrap()]).fails_with("parent's session");
+}

@@ -176,7 +176,8 @@ pub(crate) fn refuse(error: &clap::Error) -> Result<ExitCode, CtlError> {
         .first()
         .is_some_and(|name| ["run", "continue", "resume", "attach"].iter().any(|run| name == run));
     let message = error.to_string();
-    let cause = message.lines().next().unwrap_or("").trim_start_matches("error: ").to_owned();
+    let lines: Vec<_> = message.lines().map(str::trim).take_while(|line| !line.is_empty()).collect();
+    let cause = lines.join(" ").trim_start_matches("error: ").to_owned();
     if arguments.first().is_some_and(|name| name == "subagent") {
         return subagent::failed(cause, false);
     } else if is_run && arguments.iter().any(|argument| argument == "--json") {

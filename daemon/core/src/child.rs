@@ -26,6 +26,9 @@ pub enum ChildEvent {
         status: String,
         /// It has read outside content, and so its parent is tainted too.
         tainted: bool,
+        /// For the model, should the call that waits for it be interrupted.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        report: String,
     },
 }
 

@@ -59,6 +59,8 @@ pub(crate) struct OpenCall {
     pub call: ToolCall,
     pub question: Option<(Question, Option<Choice>)>,
     pub started: bool,
+    /// Of the sub-agents that have ended while it ran.
+    pub reports: String,
     pub result: Option<ToolResult>,
 }
 
@@ -68,7 +70,7 @@ impl OpenCall {
         if self.started {
             let text = "This call was interrupted and its outcome is unknown: it may have run in whole, in part \
                         or not at all. It was not repeated. Check its effect before trying it again.";
-            self.call.result(Outcome::Unknown, text)
+            self.call.result(Outcome::Unknown, text.to_owned() + &self.reports)
         } else {
             self.call.result(Outcome::Skipped, "This call was not run: the turn ended before it started.")
         }
@@ -99,8 +101,13 @@ impl History {
         if matches!(self.messages.last(), None | Some(Message::Assistant(_))) {
             self.push_user(UserMessage::new(TRIMMED));
         }
-        let open =
-            |call: &ToolCall| OpenCall { call: call.clone(), question: None, started: false, result: None };
+        let open = |call: &ToolCall| OpenCall {
+            call: call.clone(),
+            question: None,
+            started: false,
+            reports: String::new(),
+            result: None,
+        };
         self.open = reply.calls().map(open).collect();
         self.push(Message::Assistant(reply));
     }

@@ -6,8 +6,8 @@ use crate::context::{Measure, epoch_weight};
 use crate::history::History;
 use crate::turn::Turn;
 use crate::{
-    Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Plan, Prompt, Question, Record,
-    Status, Time, ToolCall, Usage,
+    ChildEvent, Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Plan, Prompt, Question,
+    Record, Status, Time, ToolCall, Usage,
 };
 
 const MOST_RECEIPTS: usize = 1024;
@@ -139,6 +139,10 @@ impl Session {
             Record::Child(news) => {
                 self.is_tainted |= news.taints();
                 self.was_sent_taint |= news.taints();
+                let waiting = self.history.open.iter_mut().find(|open| open.started && open.result.is_none());
+                if let (Some(open), ChildEvent::Completed { report, .. }) = (waiting, news.what) {
+                    open.reports += &format!("\nSub-agent {}: {report}", news.task_index);
+                }
             }
             Record::Window { tokens, .. } => self.window = tokens,
             Record::Compaction(compaction) => {

@@ -79,9 +79,19 @@ impl StreamableHttpClient for Http {
         let request = request.header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(&message)?);
         let response = request.send().await.map_err(plainly)?;
         match response.status() {
-            // The standard says 404, but many servers answer a session that they have forgotten with 400.
-            StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST if session.is_some() => {
-                return Err(Fault::SessionExpired);
+            StatusCode::NOT_FOUND if session.is_some() => return Err(Fault::SessionExpired),
+            StatusCode::BAD_REQUEST => {
+                let bytes = self.body(response).map_ok(Vec::from).try_concat().await?;
+                let answer: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+                // The standard says 404, but many servers answer a session that they have forgotten with 400.
+                if session.is_some() && String::from_utf8_lossy(&bytes).to_lowercase().contains("session") {
+                    return Err(Fault::SessionExpired);
+                }
+                return Err(io::Error::other(format!(
+                    "HTTP 400 {}",
+                    answer["error"]["message"].as_str().unwrap_or("Bad Request")
+                ))
+                .into());
             }
             status if !status.is_success() => return Err(io::Error::other(format!("HTTP {status}")).into()),
             _ if !matches!(message, ClientJsonRpcMessage::Request(_)) => {

@@ -72,6 +72,20 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// A warning for each name that was meant to switch off one of these tools, and does not.
+    pub(crate) fn unmatched(&self, server: &str, tools: &[Listed]) -> Vec<String> {
+        let is_idle = |name: &&String| {
+            let alone = Self { enabled: None, disabled: vec![(*name).clone()] };
+            name.starts_with(&format!("{server}{SEPARATOR}"))
+                && tools.iter().all(|tool| alone.passes(server, &tool.name))
+        };
+        self.disabled
+            .iter()
+            .filter(is_idle)
+            .map(|name| format!("`{name}` switches nothing off: `{server}` has no such tool"))
+            .collect()
+    }
+
     pub(crate) fn passes(&self, server: &str, tool: &str) -> bool {
         let spellings = [legal_name(server, tool), format!("{server}{SEPARATOR}{tool}"), crate::ALL.into()];
         let is_in = |names: &[String]| {

@@ -52,7 +52,10 @@ pub async fn offer(
     let lists = join_all(handles.iter().map(Handle::tools)).await;
     let (mut offer, mut hidden, mut room) = (Offer::default(), Vec::new(), PROMPT_BYTES);
     for (handle, tools) in handles.into_iter().zip(lists) {
-        let tools = tools.unwrap_or_else(|fault| {
+        offer
+            .warnings
+            .extend(tools.iter().flatten().flat_map(|all| handle.filter.unmatched(&handle.name, all)));
+        let tools = tools.map(|all| all.map(|all| handle.filtered(&all))).unwrap_or_else(|fault| {
             offer.warnings.push(format!("the MCP server `{}` is not ready: {fault}", handle.name));
             None
         });
@@ -102,7 +105,7 @@ impl Handle {
         if self.consent.is_some() {
             return Ok(None);
         }
-        Ok(Some(self.filtered(&self.server.tools(&self.launch, START_PATIENCE).await?)))
+        Ok(Some(self.server.tools(&self.launch, START_PATIENCE).await?.to_vec()))
     }
 
     fn filtered(&self, tools: &[Listed]) -> Vec<Listed> {

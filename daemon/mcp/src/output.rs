@@ -16,7 +16,10 @@ pub(crate) fn output(result: &Value, tool: &str, most_characters: usize, context
             None => texts.push(text(block)),
         }
     }
-    texts.extend(result.get("structuredContent").filter(|_| texts.is_empty()).map(Value::to_string));
+    let is_new = |data: &&Value| {
+        !texts.iter().any(|text| serde_json::from_str::<Value>(text).is_ok_and(|said| said == **data))
+    };
+    texts.extend(result.get("structuredContent").filter(is_new).map(Value::to_string));
     let mut text = texts.join("\n");
     // Before it is cut, or half a key could stay.
     context.redactor.redact_in_place(&mut text);

@@ -1,6 +1,7 @@
 //! A run's place among those that it delegates to and those above it. They share its budget and end with it.
 
 use std::iter::successors;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use odek_core::{Gauge, Limit, Limits, Record, Spend, Used};
@@ -17,6 +18,8 @@ pub struct Lineage {
     pub stop: CancellationToken,
     /// The run does not end before these have.
     pub children: TaskTracker,
+    /// Whether the model has yet to get the report of one of them.
+    pub has_unread: AtomicBool,
     account: Mutex<Account>,
 }
 
@@ -81,7 +84,7 @@ impl Lineage {
     }
 
     /// The shared limit that allows no further call.
-    pub(crate) fn out_of_calls(&self) -> Option<Gauge> {
+    pub fn out_of_calls(&self) -> Option<Gauge> {
         self.reached(|limit| limit == Limit::ToolCalls)
     }
 

@@ -26,6 +26,7 @@ impl Runtime {
         let (header, claim) = (request.header.clone(), self.claim(&request.header.id)?);
         let session = Session::new(&header.id, Utc::now());
         let (equipment, redactor, warnings) = setup::prepare_tools(request, &session, self.shared()).await?;
+        let warnings = warnings.iter().map(|warning| redactor.redact(warning).into_owned()).collect();
         let mut journal = Recorder::new(self.store.extend(session, 0)?, redactor, self.trail().clone());
         self.berths.enter(&header.id, equipment.berth).await;
         journal.append([Record::Session(header)])?;

@@ -206,6 +206,7 @@ impl Preparation<'_> {
             has_jobs: settings.jobs.enabled,
             has_search: settings.web.has_search(),
             has_servers: settings.mcp.has_servers(),
+            is_child: lineage.mandate.is_some(),
             has_planning: settings.planning.enabled,
             presence: *presence,
         };

@@ -48,6 +48,8 @@ pub(crate) struct Offer {
     pub has_search: bool,
     pub has_servers: bool,
     pub has_planning: bool,
+    /// Its lists of tools are its parent's, which nobody has just typed.
+    pub is_child: bool,
     pub presence: Presence,
 }
 
@@ -56,13 +58,13 @@ pub(crate) struct Offer {
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    Offer { is_small, has_jobs, has_search, has_servers, has_planning, presence }: Offer,
+    Offer { is_small, has_jobs, has_search, has_servers, has_planning, is_child, presence }: Offer,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
     let was_typed = |key, name: &String| {
         let typed = tree::get(sources.options(), key).and_then(|names| names.as_array());
-        typed.is_some_and(|names| names.iter().any(|typed| typed == name))
+        !is_child && typed.is_some_and(|names| names.iter().any(|typed| typed == name))
     };
     // No flag widens a profile's toolsets.
     let is_available = |name: &&str| match &settings.toolsets {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::compose::compose;
-use crate::delegation::{Parent, delegate_tool};
+use crate::delegation::{CHILD_ORIGIN, Parent, delegate_tool};
 use crate::events::EventLog;
 use crate::{Attached, Caller, Draft, EventTarget, Service, ServiceError, settings};
 
@@ -101,6 +101,11 @@ impl Service {
         let is_guess = matches!(start.turn, Turn::Resume { id: None });
         let (mut header, message, is_new) = self.locate(&caller, start.turn).await?;
         if !is_new {
+            if header.origin.0.starts_with(CHILD_ORIGIN) {
+                return Err(ServiceError::Subagent(
+                    "its limits have ended with its run; go on in its parent's session".into(),
+                ));
+            }
             keep_profile(&mut caller, &header)?;
         }
         let warnings = [

@@ -41,10 +41,10 @@ impl Tool for HttpRequest {
         Ok((action, Wants::default()))
     }
 
-    async fn call(&self, arguments: &str, _: &Context) -> Output {
+    async fn call(&self, arguments: &str, context: &Context) -> Output {
         let sent = async {
             let call: Arguments = arguments::parse(arguments)?;
-            let answer = self.0.in_time(call.send(&self.0)).await;
+            let answer = self.0.in_time(call.send(&self.0, context)).await;
             answer.map_err(|error| format!("The request to {} failed: {error}", call.url))
         };
         sent.await.into()
@@ -71,23 +71,32 @@ impl Arguments {
     }
 
     /// A redirect is shown and not followed, since what was approved for one host is not for the next.
-    async fn send(&self, web: &Web) -> Result<String, WebError> {
+    async fn send(&self, web: &Web, context: &Context) -> Result<String, WebError> {
         let url = http::parse(&self.url)?;
         let request = web.client(&url).await?.request(self.method()?, url).headers(self.headers()?);
         let request = self.body.iter().fold(request, |request, body| request.body(body.clone()));
         let mut response = request.send().await?;
-        let (bytes, is_whole) = http::body(&mut response, SHOWN_BYTES).await?;
-        let body =
+        let (bytes, _) = http::body(&mut response, 2 * SHOWN_BYTES).await?;
+        let text =
             if bytes.contains(&0) { "[The body is binary.]".into() } else { String::from_utf8_lossy(&bytes) };
+        // Before it is cut, or half a key could stay.
+        let text = context.redactor.redact(&text);
+        let (body, is_whole) = (
+            &text[..text.floor_char_boundary(SHOWN_BYTES)],
+            text.len() <= SHOWN_BYTES && bytes.len() < 2 * SHOWN_BYTES,
+        );
         let note = if is_whole { "" } else { "\n[The body is cut here; web_fetch reads all of one.]" };
-        Ok(format!("{}\n\n{body}{note}", head(&response)))
+        Ok(format!("{}\n\n{body}{note}", head(&response, context)))
     }
 }
 
-fn head(response: &Response) -> String {
+fn head(response: &Response, context: &Context) -> String {
     let headers = response.headers().iter().filter(|(name, _)| *name != SET_COOKIE).take(SHOWN_HEADERS);
     let lines = headers.map(|(name, value)| {
-        format!("\n{name}: {}", preview(&String::from_utf8_lossy(value.as_bytes()), HEADER_CHARACTERS))
+        format!(
+            "\n{name}: {}",
+            preview(&context.redactor.redact(&String::from_utf8_lossy(value.as_bytes())), HEADER_CHARACTERS)
+        )
     });
     response.status().to_string() + &lines.collect::<String>()
 }

@@ -48,9 +48,9 @@ impl Tool for Search {
         }
     }
 
-    async fn call(&self, arguments: &str, _: &Context) -> Output {
+    async fn call(&self, arguments: &str, context: &Context) -> Output {
         let searched = async {
-            let search = self.search(arguments::parse(arguments)?);
+            let search = self.search(arguments::parse(arguments)?, context);
             let found =
                 http::within(self.settings.timeout_seconds, "web_search.timeout_seconds", search).await;
             found.map_err(|error| format!("Cannot search: {error}"))
@@ -68,7 +68,7 @@ impl Search {
         Self { settings, environment: environment.iter().filter(|(name, _)| is_route(name)).collect() }
     }
 
-    async fn search(&self, call: Arguments) -> Result<String, WebError> {
+    async fn search(&self, call: Arguments, context: &Context) -> Result<String, WebError> {
         let most = self.settings.max_results.get();
         let count = arguments::count(call.max_results, most, most);
         let category = call.category.as_deref().unwrap_or(&self.settings.categories);
@@ -86,7 +86,8 @@ impl Search {
         let answer: Value = serde_json::from_slice(&http::whole_body(&mut response).await?)
             .map_err(|_| self.fault("the answer is not JSON"))?;
         let results = answer["results"].as_array().or(answer["web"]["results"].as_array());
-        let entries: Vec<_> = results.into_iter().flatten().filter_map(entry).take(count).collect();
+        let entries: Vec<_> =
+            results.into_iter().flatten().filter_map(|result| entry(result, context)).take(count).collect();
         match (entries.is_empty(), &answer["unresponsive_engines"]) {
             (true, Value::Array(failed)) if !failed.is_empty() => {
                 Ok(format!("No results, but {} of the search engines did not answer.", failed.len()))
@@ -139,9 +140,13 @@ impl Search {
     }
 }
 
-fn entry(result: &Value) -> Option<String> {
-    let text =
-        |keys: [&str; 2], most| preview(keys.iter().find_map(|key| result[key].as_str()).unwrap_or(""), most);
+fn entry(result: &Value, context: &Context) -> Option<String> {
+    let text = |keys: [&str; 2], most| {
+        preview(
+            &context.redactor.redact(keys.iter().find_map(|key| result[key].as_str()).unwrap_or("")),
+            most,
+        )
+    };
     let url = result["url"].as_str().filter(|url| url.len() <= LONGEST_ADDRESS)?;
     let lines = [
         text(["title", "url"], TITLE_CHARACTERS),

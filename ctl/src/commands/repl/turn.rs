@@ -1,6 +1,6 @@
 //! One turn at a terminal: the run's events, and what the user types meanwhile.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, pending};
@@ -16,6 +16,7 @@ use crate::commands::following::{CLARIFY, Following, next, put};
 use crate::render::rich::TurnView;
 
 const FRAME: Duration = Duration::from_millis(25);
+const TYPING_PAUSE: Duration = Duration::from_secs(3);
 const STOP_FIRST: &str = "That has to wait for the end of this turn; Ctrl-C stops it.";
 
 struct Turn<'a> {
@@ -31,6 +32,7 @@ struct Turn<'a> {
     /// The model's own question, until it is answered.
     question: Option<Question>,
     is_stopping: bool,
+    last_key: Instant,
 }
 
 impl Conversation {
@@ -49,6 +51,7 @@ impl Conversation {
             waiting: Vec::new(),
             question: None,
             is_stopping: false,
+            last_key: Instant::now(),
         };
         let ended = turn.go_on().await;
         let Turn { view, waiting, typed, .. } = turn;
@@ -71,17 +74,22 @@ impl Turn<'_> {
         let mut frames = tokio::time::interval(FRAME);
         frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut approval: LocalBoxFuture<'_, Option<AnswerRequest>> = pending().boxed_local();
+        let mut held = None;
         loop {
+            // The rest of a line that is being typed must not answer it.
+            if let Some(question) =
+                held.take_if(|_| self.typed.is_empty() || self.last_key.elapsed() > TYPING_PAUSE)
+            {
+                self.view.screen();
+                (approval, self.keys) = (put(question).boxed_local(), None);
+            }
             tokio::select! {
                 event = next(&mut self.following.events) => {
                     // Any event means that a question is settled, if only from elsewhere.
-                    (approval, self.question) = (pending().boxed_local(), None);
+                    (approval, held, self.question) = (pending().boxed_local(), None, None);
                     match event? {
                         event::Kind::Ended(ended) => return Ok(ended),
-                        event::Kind::Asked(question) if question.tool != CLARIFY => {
-                            self.view.screen();
-                            (approval, self.keys) = (put(question).boxed_local(), None);
-                        }
+                        event::Kind::Asked(question) if question.tool != CLARIFY => held = Some(question),
                         event => self.show(event)?,
                     }
                 }
@@ -112,8 +120,12 @@ impl Turn<'_> {
     }
 
     async fn frame(&mut self) -> Result<(), CtlError> {
+        let before = self.typed.len();
         let key =
             self.keys.as_ref().map(|keys| keys.read(self.typed)).transpose().map_err(CtlError::Keyboard)?;
+        if self.typed.len() != before {
+            self.last_key = Instant::now();
+        }
         match key.flatten() {
             Some(Key::Interrupt) => self.stop()?,
             Some(Key::Enter) if !self.typed.trim().is_empty() => {
@@ -144,7 +156,7 @@ impl Turn<'_> {
         let text = match &*name {
             "stop" => return self.stop(),
             "help" => help(self.commands),
-            "exit" | "quit" => STOP_FIRST.into(),
+            "exit" | "quit" | "plan_delete" => STOP_FIRST.into(),
             _ => {
                 let response = self.seat.slash(&name, arguments).await?;
                 if response.session_id.or(response.message).is_some() {

@@ -200,7 +200,9 @@ impl<'a> TurnView<'a> {
         }
         self.end_reply();
         match ended {
-            Some(ended) if ended.status == "cancelled" => self.say(YELLOW, "Stopped."),
+            Some(ended) if ended.status == "cancelled" && !ended.error().contains("daemon") => {
+                self.say(YELLOW, "Stopped.")
+            }
             _ => ended.iter().flat_map(|ended| &ended.error).for_each(|error| self.say(RED, error)),
         }
         self.screen();

@@ -1,12 +1,13 @@
 //! Keeps the journal up to date on a run's children, and ends them with it.
 
+use std::sync::atomic::Ordering;
+
 use odek_core::Record;
 use odek_store::StoreError;
 
 use super::Driver;
 
-const STILL_RUNNING: &str =
-    "Sub-agents are still running, and would end with your answer. Wait for them, or stop them.";
+const STILL_RUNNING: &str = "You have not read all sub-agents' reports, and those still running would end with your answer. Wait for them, or stop them.";
 
 impl Driver {
     /// Says whether that added a record.
@@ -17,8 +18,8 @@ impl Driver {
 
     /// Says whether the model has been sent back to them, which it is once.
     pub(super) fn remind_of_children(&mut self) -> Result<bool, StoreError> {
-        let children = &self.purse.lineage.children;
-        if children.is_empty() || !children.close() {
+        let lineage = &self.purse.lineage;
+        if !lineage.has_unread.load(Ordering::Relaxed) || !lineage.children.close() {
             return Ok(false);
         }
         self.journal.append([Record::Hint(STILL_RUNNING.into())]).map(|()| true)

@@ -7,6 +7,8 @@ use odek_tools::Clarify;
 
 use super::Driver;
 
+const NOT_ASKED: &str =
+    "Not asked: the user wrote what follows before seeing the question. Ask again if you still need to.";
 const MOST_CHOICES: usize = 8;
 
 impl Driver {
@@ -40,7 +42,10 @@ impl Driver {
     /// It has no intent, so after a restart it is asked again. The answer is the user's next message.
     pub(super) async fn clarify(&mut self, call: &ToolCall, question: Question) -> Result<(), StoreError> {
         let (mut steering, left) = (self.steering.subscribe(), question.expires - Utc::now());
-        if steering.borrow().is_empty() {
+        let was_asked = self.journal.session().questions().any(|(asked, _)| asked.call_id == call.id);
+        if !was_asked && !steering.borrow().is_empty() {
+            return self.journal.append([Record::Result(call.result(Outcome::Failed, NOT_ASKED))]);
+        } else if steering.borrow().is_empty() {
             self.journal.append([Record::Question(Box::new(self.with_earlier_id(question)))])?;
             self.journal.open.sync().await?;
         }

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::report::{Artifact, Denial, Report, Tally};
 use super::settings::{DelegationSettings, Tools};
-use super::{Task, Trust, delegate_tool};
+use super::{CHILD_ORIGIN, Task, Trust, delegate_tool};
 use crate::{Service, ServiceError};
 
 const ROLE: &str = "You are a sub-agent with one task. Nobody can be asked, and a denied call stays denied. End with a short report of what you found, changed and left undone.";
@@ -55,8 +55,14 @@ impl Parent {
         let mut sources = self.sources.clone();
         session.iter().for_each(|session| sources.overrule(&handed_down(session)));
         let settings: DelegationSettings = sources.read()?;
-        let (envelope, max_risk) =
+        let (mut envelope, max_risk) =
             settings.envelope(sources.profile_entries(), task.profile.as_deref(), task.max_risk)?;
+        if session.is_some() {
+            envelope
+                .allowlist
+                .iter_mut()
+                .for_each(|list| list.retain(|command| settings.dangerous.allowlist.contains(command)));
+        }
         let tainted = session.is_some_and(|session| session.is_tainted);
         let mandate = self.mandate.narrowed(task.trust_level == Trust::Trusted && !tainted, max_risk);
         sources.overrule(&json!({
@@ -66,7 +72,7 @@ impl Parent {
             "announce_budget": settings.subagent.announce_budget,
             "limits": {"max_runtime_seconds": settings.seconds()},
         }));
-        let origin = Origin(format!("subagent:{}", self.header.id));
+        let origin = Origin(format!("{CHILD_ORIGIN}{}", self.header.id));
         let header = Header { id: Store::new_id(), origin, tainted, ..self.header.clone() };
         let presence = if self.presence.is_unattended() { Presence::Scheduled } else { Presence::Waiting };
         let lineage = Arc::new(Lineage::below(self.lineage.as_ref(), mandate));
@@ -139,7 +145,11 @@ impl Child {
         };
         self.own.service.runtime.retire(&self.own.header.id).await;
         report.duration_seconds = began.elapsed().as_millis() as f64 / 1000.0;
-        tell(ChildEvent::Completed { status: report.status.into(), tainted: report.is_tainted });
+        tell(ChildEvent::Completed {
+            status: report.status.into(),
+            tainted: report.is_tainted,
+            report: report.shown(None),
+        });
         report
     }
 

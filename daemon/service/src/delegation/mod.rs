@@ -22,6 +22,7 @@ pub(crate) use self::settings::DelegationSettings;
 pub(crate) use self::tool::delegate_tool;
 use crate::{Caller, Service, ServiceError};
 
+pub(crate) const CHILD_ORIGIN: &str = "subagent:";
 const BUDGETS: [&str; 5] =
     ["max_runtime_seconds", "max_tool_calls", "max_input_tokens", "max_output_tokens", "max_cost_usd"];
 
@@ -109,6 +110,7 @@ impl Service {
             Err(goal) => TaskFile { task: Task { goal, ..Task::default() }, ..TaskFile::default() },
         };
         file.task.context = given.context.unwrap_or(file.task.context);
+        given.timeout_seconds.and_then(|_| file.budget.remove(BUDGETS[0]));
         let own = json!({"timeout_seconds": given.timeout_seconds, "max_iterations": given.max_iterations});
         let options = json!({"provider": file.provider, "model": file.model, "base_url": file.base_url, "limits": file.budget, "subagent": own});
         odek_settings::tree::merge(&mut caller.options, &options);

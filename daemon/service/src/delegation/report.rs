@@ -62,6 +62,13 @@ pub struct Artifact {
 }
 
 impl Report {
+    /// For the parent's model.
+    pub(super) fn shown(&self, id: Option<usize>) -> String {
+        let line = serde_json::json!({"id": id, "result": self}).to_string();
+        let source = id.map_or("a sub-agent".into(), |id| format!("sub-agent {id}"));
+        if self.is_tainted { odek_policy::fence(&source, &line) } else { line }
+    }
+
     pub(super) fn unstarted(error: &ServiceError) -> Self {
         let error = Redactor::default().redact(&error.to_string()).into_owned();
         Self { status: "error", error: Some(error), exit_code: 3, ..Self::default() }
@@ -74,6 +81,8 @@ pub(super) struct Tally {
     pub report: Report,
     /// The limit that has ended the run, or has had it hurry.
     pub limit: Option<Limit>,
+    /// It stands for the report of a run that was broken off.
+    last_words: String,
     /// The paths of the writes that are under way.
     writes: HashMap<String, String>,
 }
@@ -113,6 +122,7 @@ impl Tally {
             EventKind::Recorded(Record::Spent(spend)) => {
                 spend.cost_usd.iter().for_each(|cost| *self.report.cost_usd.get_or_insert(0.0) += cost);
             }
+            EventKind::Replied(reply) if !reply.text().trim().is_empty() => self.last_words = reply.text(),
             EventKind::Recorded(Record::Exceeded { gauge, .. }) => self.limit = Some(gauge.limit),
             EventKind::Recorded(Record::Child(news)) => self.report.is_tainted |= news.taints(),
             _ => {}
@@ -128,6 +138,7 @@ impl Tally {
             (_, Some(Limit::Iterations)) => ("partial", Some("iteration_budget"), 4),
             _ => ("budget_exhausted", Some("execution_budget"), 4),
         };
+        let text = if text.is_empty() { &self.last_words } else { text };
         let length = text.chars().count();
         Report {
             status,

@@ -17,6 +17,7 @@ pub(crate) struct DelegationSettings {
 
     pub(super) tools: Tools,
     limits: Limits,
+    pub(super) dangerous: Dangerous,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +51,12 @@ pub(super) struct Tools {
 #[serde(default)]
 struct Limits {
     max_runtime_seconds: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Dangerous {
+    pub allowlist: Vec<String>,
 }
 
 impl Default for Subagent {
@@ -101,7 +108,14 @@ impl DelegationSettings {
                 let found = Envelope::deserialize(found).map_err(|error| {
                     ServiceError::Subagent(format!("profiles.{name} in config.json: {error}"))
                 })?;
-                let max_risk = asked.into_iter().chain(found.max_risk).min().unwrap_or(Class::LocalWrite);
+                // A profile that says nothing of risk is no way out of the default one.
+                let default = self
+                    .subagent
+                    .default_profile
+                    .as_ref()
+                    .and_then(|name| Class::deserialize(&profiles[name]["max_risk"]).ok());
+                let max_risk =
+                    asked.into_iter().chain(found.max_risk.or(default)).min().unwrap_or(Class::LocalWrite);
                 Ok((found, max_risk))
             }
             // Only the owner can name these two, or a task could slip out of the default profile.

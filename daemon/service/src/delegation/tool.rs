@@ -1,10 +1,10 @@
 //! `delegate_tasks`: starts sub-agents side by side, and waits for, messages or stops those in the background.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use odek_core::{Action, Attachment, ChildEvent, ChildNews, Record, Session, ToolSpec, UserMessage, Wants};
-use odek_policy::fence;
 use odek_runtime::{Lineage, MakeTool, RunError};
 use odek_tools::{Context, DELEGATE, Output, Tool, arguments};
 use serde::Deserialize;
@@ -108,6 +108,14 @@ impl Delegate {
         self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn note_unread(&self) {
+        let has_unread = self.started().iter().any(|child| !child.is_reported);
+        self.parent
+            .lineage
+            .iter()
+            .for_each(|lineage| lineage.has_unread.store(has_unread, Ordering::Relaxed));
+    }
+
     async fn session(&self) -> Result<Session, String> {
         self.parent
             .service
@@ -124,6 +132,7 @@ impl Delegate {
             _ if !tasks.is_empty() => {
                 let session = self.session().await?;
                 let started = self.start(&tasks, &session).map_err(|error| error.to_string())?;
+                self.note_unread();
                 if background {
                     return Ok(format!(
                         "Started, with the ids {:?}. They end with your answer, so wait for them first.",
@@ -184,6 +193,9 @@ impl Delegate {
                 let stopped = || RunError::Denied("it was stopped before its turn came".into());
                 let _turn =
                     child.lineage.stop.run_until_cancelled(turns.acquire()).await.ok_or_else(stopped)?;
+                if let Some(gauge) = child.lineage.out_of_calls() {
+                    return Err(RunError::Exhausted(gauge.complaint()).into());
+                }
                 Ok(Box::pin(child.run(&tell, inbox, None)).await)
             };
             done.send_replace(Some(work.await.unwrap_or_else(|error| Report::unstarted(&error))));
@@ -220,9 +232,9 @@ impl Delegate {
                 .ok()
                 .and_then(|report| report.clone())
                 .unwrap_or_default();
-            let line = json!({"id": id, "result": report}).to_string();
-            lines.push(if report.is_tainted { fence(&format!("sub-agent {id}"), &line) } else { line });
+            lines.push(report.shown(Some(id)));
             self.started()[id].is_reported = true;
+            self.note_unread();
         }
         lines.join("\n")
     }

@@ -103,9 +103,11 @@ impl Translator {
                 self.emit("plan_updated", None, data);
             }
             Record::Child(mut news) => {
-                // It may quote a command.
-                if let (ChildEvent::Denied { reason, .. }, false) = (&mut news.what, self.include_arguments) {
-                    *reason = "policy".into();
+                // Both may quote a command.
+                match &mut news.what {
+                    ChildEvent::Denied { reason, .. } if !self.include_arguments => *reason = "policy".into(),
+                    ChildEvent::Completed { report, .. } => report.clear(),
+                    _ => {}
                 }
                 self.emit(&format!("subagent_{}", <&str>::from(&news.what)), None, json!(news));
             }
