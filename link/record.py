@@ -85,7 +85,7 @@ def prefixes(names: list[tuple[str, list[int]]], length: int) -> list[str]:
     hot, cold = (sum(sizes[side] for _, sizes in names) for side in (0, 1))
     if not hot or (len(names) == 1 and cold > WINDOW):
         return []
-    if len(names) == 1 or cold <= max(hot // 3, 512):
+    if len(names) == 1 or cold <= max(hot // 16, 128):
         return [os.path.commonprefix([name for name, _ in names])]
     groups = defaultdict(list)
     for name, sizes in names:

@@ -70,7 +70,7 @@ impl Runtime {
         };
 
         let is_new = request.is_new;
-        let prepared = setup::prepare(request, &session, self.shared()).await;
+        let prepared = Box::pin(setup::prepare(request, &session, self.shared())).await;
         // A sandbox that was tried has made the session's folder, which nothing would ever name again.
         let forget =
             |_: &RunError| drop(is_new.then(|| std::fs::remove_dir_all(self.store.files_of(&session_id))));

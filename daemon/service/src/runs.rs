@@ -13,7 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::compose::compose;
-use crate::delegation::{CHILD_ORIGIN, Parent, delegate_tool};
+use crate::delegation::{CHILD_ORIGIN, Parent, Reading, delegate_tool};
 use crate::events::EventLog;
 use crate::{Attached, Caller, Draft, EventTarget, Service, ServiceError, settings};
 
@@ -122,7 +122,7 @@ impl Service {
         let client = (start.presence == Presence::Detached).then(|| caller.environment.clone());
         let mut sources = match start.hosted.last_good {
             Some(sources) => sources.in_project(&header.workspace)?,
-            None => self.sources(caller, &header.workspace)?,
+            None => self.sources(caller.clone(), &header.workspace)?,
         };
         sources.configure(&start.hosted.settings);
         header.profile = sources.profile().map(|profile| profile.name.clone());
@@ -146,7 +146,7 @@ impl Service {
         let parent = Parent {
             service: Arc::clone(self),
             header: header.clone(),
-            sources: sources.clone(),
+            sources: self.reading(caller, header.clone(), start.hosted.settings),
             mandate: Mandate::WHOLE,
             presence: start.presence,
             lineage: Some(Arc::clone(&lineage)),
@@ -189,6 +189,15 @@ impl Service {
             self.forget_delivery(&header.id);
         }
         Ok((run, attached))
+    }
+
+    fn reading(self: &Arc<Self>, caller: Caller, header: Header, hosted: Value) -> Reading {
+        let service = Arc::clone(self);
+        Arc::new(move || {
+            let mut sources = service.sources(caller.clone(), &header.workspace)?;
+            sources.configure(&hosted);
+            service.settle_project(&mut sources, &header, None).map(|_| sources)
+        })
     }
 
     fn schedule_tool(&self, session: &Header) -> (&'static str, MakeTool) {

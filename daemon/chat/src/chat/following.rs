@@ -129,16 +129,16 @@ impl Chat {
         let mut has_arrivals = true;
         let end = loop {
             if std::mem::take(&mut has_arrivals) {
-                self.interject(run.as_ref(), began).await?;
+                Box::pin(self.interject(run.as_ref(), began)).await?;
             }
             if !self.state.outgoing.is_empty() {
-                self.move_draft_down(&mut following).await?;
+                Box::pin(self.move_draft_down(&mut following)).await?;
             }
             tokio::select! {
                 biased;
                 event = following.attached.next() => match event.map(|event| event.map(|event| event.kind)) {
                     Ok(Some(EventKind::Ended { end, .. })) => break end,
-                    Ok(Some(event)) => self.take_event(event, &mut following).await?,
+                    Ok(Some(event)) => Box::pin(self.take_event(event, &mut following)).await?,
                     failed => break End { error: failed.err().map(|error| error.to_string()), ..End::default() },
                 },
                 Some(item) = self.arrivals.recv() => {
@@ -148,7 +148,7 @@ impl Chat {
             }
         };
         self.desk.set_run(self.place, None);
-        self.finish(end, following).await
+        Box::pin(self.finish(end, following)).await
     }
 
     async fn take_event(&mut self, event: EventKind, following: &mut Following) -> Going {

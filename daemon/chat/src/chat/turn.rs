@@ -26,10 +26,11 @@ impl Chat {
         let turn = if is_wake {
             Turn::Resume { id: Some(id) }
         } else {
-            let Some(message) = self.prepare(0).await? else { return Ok(()) };
+            let Some(message) = Box::pin(self.prepare(0)).await? else { return Ok(()) };
             Turn::Say { id, message }
         };
-        match self.start(turn).await? {
+        // Boxed, like all that a run waits for only briefly, or each chat would hold its room throughout.
+        match Box::pin(self.start(turn)).await? {
             Ok(attached) => {
                 self.queue[0].stage = Stage::Taken;
                 // A wake leaves no receipt, so it is started anew after a crash.
@@ -53,7 +54,7 @@ impl Chat {
                 && session.questions().next().is_none()
         });
         let attached = if is_unfinished && service.runtime().run_of(&id).is_none() {
-            self.start(Turn::Resume { id: Some(id) }).await?
+            Box::pin(self.start(Turn::Resume { id: Some(id) })).await?
         } else {
             async { service.attach(self.caller()?, Some(id)).await }.await
         };

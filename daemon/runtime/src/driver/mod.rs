@@ -61,8 +61,10 @@ impl Driver {
             Some(Err(failure)) => self.journal.session().end(Status::Error, &failure.to_string()),
             None => self.cancelled(),
         };
-        self.leave_berth(end.status == Status::Ok).await.unwrap_or_else(|error| tracing::warn!("{error}"));
-        self.conclude(end).await;
+        Box::pin(self.leave_berth(end.status == Status::Ok))
+            .await
+            .unwrap_or_else(|error| tracing::warn!("{error}"));
+        Box::pin(self.conclude(end)).await;
     }
 
     fn cancelled(&self) -> End {
@@ -87,10 +89,12 @@ impl Driver {
                 (Effect::Append(records), _) => self.journal.append(records)?,
                 _ if self.stopping.is_cancelled() => return Ok(self.cancelled()),
                 // The machine sees for itself that the time is up.
-                (effect, Some(left)) => match tokio::time::timeout(left, self.perform(effect)).await {
-                    Ok(performed) => performed?,
-                    Err(_) => self.settle([])?,
-                },
+                (effect, Some(left)) => {
+                    match Box::pin(tokio::time::timeout(left, self.perform(effect))).await {
+                        Ok(performed) => performed?,
+                        Err(_) => self.settle([])?,
+                    }
+                }
                 (effect, None) => self.perform(effect).await?,
             }
         }
@@ -104,8 +108,8 @@ impl Driver {
                 Ok(())
             }
             Effect::Ask { allow_calls } => self.ask(allow_calls).await,
-            Effect::Digest => Ok(self.digest().await?),
-            Effect::Run(calls) => Ok(self.run_calls(calls).await?),
+            Effect::Digest => Ok(Box::pin(self.digest()).await?),
+            Effect::Run(calls) => Ok(Box::pin(self.run_calls(calls)).await?),
             Effect::Append(_) | Effect::End(_) => Ok(()),
         }
     }

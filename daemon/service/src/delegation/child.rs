@@ -24,12 +24,15 @@ const HURRY: &str = "Your time is nearly up. Report now what is done and what re
 const REPORT_TIME: Duration = Duration::from_secs(15);
 const ARTIFACT_QUOTA_BYTES: u64 = 256 << 20;
 
+/// A run's settings, read anew for each child, since most runs have none and should not hold them.
+pub(crate) type Reading = Arc<dyn Fn() -> Result<Sources, ServiceError> + Send + Sync>;
+
 #[derive(Clone)]
 pub(crate) struct Parent {
     pub service: Arc<Service>,
     /// It has no id if the parent is the user.
     pub header: Header,
-    pub sources: Sources,
+    pub sources: Reading,
     pub mandate: Mandate,
     pub presence: Presence,
     pub lineage: Option<Arc<Lineage>>,
@@ -52,7 +55,7 @@ impl Parent {
         if task.goal.trim().is_empty() {
             return Err(ServiceError::Subagent("it has no goal".into()));
         }
-        let mut sources = self.sources.clone();
+        let mut sources = (self.sources)()?;
         session.iter().for_each(|session| sources.overrule(&handed_down(session)));
         let settings: DelegationSettings = sources.read()?;
         let (mut envelope, max_risk) =
@@ -81,7 +84,7 @@ impl Parent {
             own: Self {
                 service: Arc::clone(&self.service),
                 header,
-                sources,
+                sources: Arc::new(move || Ok(sources.clone())),
                 mandate,
                 presence,
                 lineage: Some(Arc::clone(&lineage)),
@@ -155,6 +158,7 @@ impl Child {
 
     fn request(&self) -> Result<RunRequest, ServiceError> {
         let Parent { service, header, sources, presence, .. } = &self.own;
+        let sources = sources()?;
         Ok(RunRequest {
             header: header.clone(),
             is_new: true,
@@ -162,10 +166,10 @@ impl Child {
             refs: Vec::new(),
             promoted: service
                 .switch
-                .current(sources)?
-                .filter(|_| !names_a_model(sources))
+                .current(&sources)?
+                .filter(|_| !names_a_model(&sources))
                 .map(|switched| switched.model),
-            sources: sources.clone(),
+            sources,
             presence: *presence,
             warnings: Vec::new(),
             more_tools: vec![delegate_tool(self.own.clone())],

@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use self::child::Child;
-pub(crate) use self::child::Parent;
+pub(crate) use self::child::{Parent, Reading};
 pub use self::report::Report;
 pub(crate) use self::settings::DelegationSettings;
 pub(crate) use self::tool::delegate_tool;
@@ -128,7 +128,7 @@ impl Service {
             mandate: Mandate { is_trusted: file.parent_trust != Some(Trust::Untrusted), ..Mandate::WHOLE },
             presence: Presence::Waiting,
             lineage: None,
-            sources,
+            sources: Arc::new(move || Ok(sources.clone())),
         };
         Ok(Child {
             artifact_root: file.artifact_root.map(|root| workspace.join(root)),

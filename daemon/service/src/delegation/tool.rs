@@ -167,7 +167,7 @@ impl Delegate {
     }
 
     fn start(&self, tasks: &[Task], session: &Session) -> Result<Vec<Started>, ServiceError> {
-        let settings: DelegationSettings = self.parent.sources.clone().read()?;
+        let settings: DelegationSettings = (self.parent.sources)()?.read()?;
         if self.parent.mandate.depth >= settings.subagent.max_depth {
             return Err(ServiceError::Subagent("subagent.max_depth allows no sub-agent here".into()));
         }
