@@ -21,7 +21,12 @@ async def converse(server: StdioServerParameters, work: Path) -> None:
 
         await session.initialize()
         names = {tool.name for tool in (await session.list_tools()).tools}
-        assert {"shell", "read_file", "patch", "web_fetch"} <= names and "delegate_tasks" not in names, names
+        assert {
+            "shell",
+            "read_file",
+            "patch",
+            "web_fetch",
+        } <= names and "delegate_tasks" not in names, names
         assert not (await call("write_file", path="src/a", content="héllo"))[0]
         assert await call("shell", command="cat src/a") == (False, "héllo")
         assert (await call("read_file", path="absent"))[0]
@@ -34,7 +39,9 @@ def main() -> None:
         work, env = Path(home, "work"), {"HOME": home, "PATH": os.environ["PATH"]}
         work.mkdir()
         try:
-            asyncio.run(converse(StdioServerParameters(command=odek, args=["mcp"], env=env, cwd=work), work))
+            asyncio.run(
+                converse(StdioServerParameters(command=odek, args=["mcp"], env=env, cwd=work), work)
+            )
         finally:
             subprocess.check_output([odek, "daemon", "stop"], env=env)
     print("odek mcp works with the Python client")
