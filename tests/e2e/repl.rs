@@ -362,3 +362,31 @@ fn a_line_from_before_a_question_is_not_its_answer() {
     console.until("noted");
     assert_has(&rig.model.last_request().tool_results()[0], "Not asked");
 }
+
+#[test]
+fn an_approval_waits_for_the_end_of_a_line_that_is_being_typed() {
+    let latch = Latch::default();
+    let rig = Rig::new([shell("rm -rf src").held_by(&latch), says("kept")]);
+    rig.write("src/draft", "unsaved");
+    let mut console = ready(&rig, &["repl"]);
+    console.press("go\r");
+    console.until("type to steer");
+    console.press("the answer is ");
+    console.until("the answer is");
+    latch.open();
+    wait_until("it asks", || rig.odek(&["approvals", "list"]).stdout.contains("rm -rf src"));
+    console.press("y\r");
+    console.until("[?] for more: ");
+    console.press("d\r");
+    console.until("kept");
+    assert!(rig.work.join("src").exists());
+    assert_has(&rig.model.request(1).text, "the answer is y");
+}
+
+#[test]
+fn a_piped_line_that_is_not_utf_8_is_a_turn_like_any_other() {
+    let rig = Rig::scripted(|_| says("read"));
+    let piped = Running::start(rig.command(&["repl"]).stdin(std::process::Stdio::piped()));
+    assert_eq!(piped.feed(b"caf\xe9\r\nnext\n").wait().ok().stdout, "read\nread\n");
+    assert_eq!(rig.model.last_request().said_by("user"), ["caf\u{fffd}", "next"]);
+}

@@ -272,3 +272,14 @@ fn an_interrupted_parent_gets_the_reports_so_far_and_a_child_cannot_be_resumed()
     let child = sessions.as_array().unwrap().iter().find(|session| session["status"] == "cancelled").unwrap();
     rig.odek(&["resume", child["id"].as_str().unwrap()]).fails_with("parent's session");
 }
+
+#[test]
+fn a_childs_progress_shows_while_its_parent_waits() {
+    let latch = Latch::default();
+    let delegation = calls("delegate_tasks", json!({"tasks": [{"goal": "look"}]}));
+    let rig = Rig::new([delegation, says("seen").held_by(&latch), says("done")]);
+    let running = rig.spawn(&["run", "go"]);
+    wait_until("it says so", || running.stderr().contains("Sub-agent 0 has started"));
+    latch.open();
+    assert_has(&running.wait().ok().stderr, "Sub-agent 0 has ended: success");
+}

@@ -88,6 +88,7 @@ impl RunView {
                 self.narrator.out.line(Tone::Warning, &format!("odek: {notice}"));
             }
             Kind::Progress(progress) => self.narrator.progress(progress),
+            Kind::Remark(remark) => self.narrator.aside(&remark),
             Kind::Compacted(_) => {
                 self.narrator.aside("Compacted the conversation to fit the model's window.")
             }

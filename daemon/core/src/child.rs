@@ -37,3 +37,15 @@ impl ChildNews {
         matches!(self.what, ChildEvent::Completed { tainted: true, .. })
     }
 }
+
+impl std::fmt::Display for ChildNews {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "Sub-agent {}", self.task_index)?;
+        match &self.what {
+            ChildEvent::ConcurrencyWait => write!(out, " waits for its turn"),
+            ChildEvent::Spawned { .. } => write!(out, " has started"),
+            ChildEvent::Denied { class, .. } => write!(out, " was denied a call ({class})"),
+            ChildEvent::Completed { status, .. } => write!(out, " has ended: {status}"),
+        }
+    }
+}

@@ -40,6 +40,8 @@ pub enum Record {
     Hint(String),
     /// Words for the user.
     Notice(String),
+    /// Why the run waits to ask its model again. It is of no interest once an answer has come.
+    Delay(String),
     /// Words for the user that must reach them even where nobody watches the run.
     Alert(String),
     Job(JobNews),

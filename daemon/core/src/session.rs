@@ -154,6 +154,7 @@ impl Session {
             Record::Job(JobNews::Started { job_id, .. }) => drop(self.jobs.insert(job_id)),
             Record::Job(JobNews::Exited(exit)) => drop(self.jobs.remove(&exit.job_id)),
             Record::Notice(_)
+            | Record::Delay(_)
             | Record::Alert(_)
             | Record::Exceeded { .. }
             | Record::Digest(None)

@@ -60,6 +60,8 @@ pub enum Setback {
     Retry {
         notice: Option<String>,
         wait: Duration,
+        /// The very same request goes to the same model.
+        is_repeat: bool,
     },
     /// The prompt is too long. [`Chain::window`] is smaller now; ask again if the prompt can be too.
     Overflow(ModelError),
@@ -194,6 +196,7 @@ impl Chain {
             return Setback::Retry {
                 notice: Some(format!("{}; {remedy}", link.error(fault))),
                 wait: Duration::ZERO,
+                is_repeat: false,
             };
         }
         match fault.cause() {
@@ -243,6 +246,7 @@ impl Chain {
         Setback::Retry {
             notice: error.map(|error| format!("{error}; trying {whom}{when}")),
             wait: wait.unwrap_or_default(),
+            is_repeat: next == failed,
         }
     }
 

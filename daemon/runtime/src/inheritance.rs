@@ -1,5 +1,6 @@
 //! Which of a run's options the session's next run takes over.
 
+use odek_core::Session;
 use odek_settings::{Sources, tree};
 use serde_json::{Value, json};
 
@@ -21,6 +22,7 @@ const KEPT_BETWEEN_TURNS: &[&str] = &[
     "temperature",
     "guard",
 ];
+const MODEL_OPTIONS: [&str; 3] = ["provider", "model", "base_url"];
 const SANDBOX_OPTIONS: &str = "sandbox_";
 /// Set once a request has named the session's model.
 const PINNED: &str = "pinned";
@@ -31,7 +33,24 @@ pub(crate) const SANDBOX_PIN: &str = "wanted_sandbox";
 
 /// Whoever names a model for one command may have named a private one, so no switch moves the session.
 pub fn names_a_model(sources: &Sources) -> bool {
-    ["provider", "model", "base_url"].iter().any(|key| sources.was_given_now(key))
+    MODEL_OPTIONS.iter().any(|key| sources.was_given_now(key))
+}
+
+/// The options that name the session's model, if a request has named it.
+pub fn pinned_model(session: &Session) -> Option<Value> {
+    let options = session.options();
+    (options[PINNED] == true).then(|| MODEL_OPTIONS.iter().map(|key| (*key, options[key].clone())).collect())
+}
+
+/// What a sub-agent takes over of the options that its parent has from earlier turns.
+pub fn handed_down(session: &Session) -> Value {
+    let is_kept =
+        |key: &str| key.starts_with(SANDBOX_OPTIONS) || ["tools", "guard", "no_agents"].contains(&key);
+    let kept = session.options().as_object().into_iter().flatten().filter(|(key, _)| is_kept(key));
+    let mut options: Value = kept.map(|(key, value)| (key.clone(), value.clone())).collect();
+    options["sandbox"] = session.was_sandboxed.then_some(true).into();
+    tree::merge(&mut options, &pinned_model(session).unwrap_or_default());
+    options
 }
 
 pub(crate) fn is_pinned(inherited: &Value, sources: &Sources) -> bool {

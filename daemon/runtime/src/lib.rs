@@ -31,7 +31,7 @@ pub use budget::{BudgetSettings, Day, Totals};
 pub use command::{Executed, OwnCommand};
 pub use error::RunError;
 pub use guard::{Guard, GuardSettings, Scanned, Scope};
-pub use inheritance::names_a_model;
+pub use inheritance::{handed_down, names_a_model, pinned_model};
 pub use lineage::Lineage;
 pub use odek_mcp::{ALL as MCP, McpSettings};
 pub use odek_models::Progress;

@@ -21,6 +21,7 @@ pub struct Lineage {
     /// Whether the model has yet to get the report of one of them.
     pub has_unread: AtomicBool,
     account: Mutex<Account>,
+    pub(crate) recorded: tokio::sync::Notify,
 }
 
 #[derive(Default)]
@@ -51,6 +52,7 @@ impl Lineage {
     /// The run's journal gets it before its next record of a result.
     pub fn record(&self, record: Record) {
         self.account().unrecorded.push(record);
+        self.recorded.notify_one();
     }
 
     pub(crate) fn take_records(&self) -> Vec<Record> {

@@ -55,7 +55,7 @@ impl Recorder {
             Record::Ref(reference) => texts.push(&mut reference.uri),
             Record::User(message) => texts.extend(message.texts_mut()),
             Record::Result(result) => texts.push(&mut result.text),
-            Record::Notice(text) | Record::Digest(Some(text)) => texts.push(text),
+            Record::Notice(text) | Record::Delay(text) | Record::Digest(Some(text)) => texts.push(text),
             // The rest are odek's own words, or are made from text that is redacted already.
             _ => {}
         }

@@ -34,6 +34,8 @@ pub enum EventKind {
     ToolStarted(ToolCall, Intent),
     ToolFinished(ToolResult),
     Notice(String),
+    /// A notice that is of no interest once the model has answered.
+    Delay(String),
     /// A notice that must reach the user even where nobody watches the run.
     Alert(String),
     /// Any other record, for the views that care.
@@ -133,6 +135,7 @@ impl Watcher {
             Record::Result(result) => Some(EventKind::ToolFinished(result)),
             Record::Question(question) if is_newest => Some(EventKind::Asked(question)),
             Record::Notice(notice) => Some(EventKind::Notice(notice)),
+            Record::Delay(notice) => Some(EventKind::Delay(notice)),
             Record::Alert(alert) => Some(EventKind::Alert(alert)),
             Record::Exceeded { gauge, summarise: true } => {
                 self.ready.push_back(Event::live(EventKind::Text(format!("{}\n", gauge.limit.marker()))));

@@ -236,7 +236,7 @@ async fn follow(watcher: &mut Watcher) -> Result<Followed, StoreError> {
             EventKind::ToolFinished(result) => {
                 followed.denied += usize::from(result.outcome == CallOutcome::Denied)
             }
-            EventKind::Notice(notice) => followed.last_notice = Some(notice),
+            EventKind::Notice(notice) | EventKind::Delay(notice) => followed.last_notice = Some(notice),
             EventKind::Alert(alert) => followed.alerts.push(alert),
             EventKind::Ended { end, .. } => followed.end = end,
             _ => {}

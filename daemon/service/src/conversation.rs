@@ -25,13 +25,10 @@ impl Service {
         let mut standing = Standing { workspace: caller.directory.clone(), ..Standing::default() };
         if let Some(id) = id {
             let session = self.store.load(id).await?.session;
-            let options = session.options();
-            if options["pinned"] == true
-                && tree::get(&caller.options, "model").is_none_or(|model| model.is_null())
+            if let Some(pinned) =
+                odek_runtime::pinned_model(&session).filter(|_| caller.options["model"].is_null())
             {
-                ["provider", "model"]
-                    .iter()
-                    .for_each(|key| tree::set(&mut caller.options, key, options[key].clone()));
+                tree::merge(&mut caller.options, &pinned);
             }
             if let Some(Message::Assistant(reply)) = session.messages().last() {
                 standing.answer = reply.text();

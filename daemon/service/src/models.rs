@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use odek_models::{Catalog, Login, ModelSettings, Opened, Setting, Standing, Verdict};
-use odek_runtime::{BudgetSettings, names_a_model};
+use odek_runtime::BudgetSettings;
 use odek_settings::Sources;
 
 use crate::{Caller, Service, ServiceError};
@@ -42,8 +42,7 @@ impl Service {
 
     pub async fn model_chain(&self, caller: Caller) -> Result<ModelChain, ServiceError> {
         let providers = self.providers(caller)?;
-        let switched =
-            self.switch.current(&providers.sources)?.filter(|_| !names_a_model(&providers.sources));
+        let switched = self.switch.current(&providers.sources)?;
         let promoted = switched.as_ref().map(|switched| switched.model.as_str());
         let Opened { chain, mut warnings, .. } =
             self.runtime.models().open(providers.setting(), promoted).await?;

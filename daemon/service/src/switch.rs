@@ -45,7 +45,11 @@ impl Switch {
         self.once.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// No switch holds for a request that names its own model.
     pub fn current(&self, sources: &Sources) -> Result<Option<Switched>, ServiceError> {
+        if odek_runtime::names_a_model(sources) {
+            return Ok(None);
+        }
         let path = self.path(sources);
         if let Some(model) = self.once().get(&path).cloned() {
             return Ok(Some(Switched { model, is_once: true }));

@@ -122,7 +122,7 @@ fn event(Event { seq, kind, .. }: Event, header: &Header) -> Option<v1::Event> {
     let kind = match kind {
         EventKind::Text(text) => Kind::Text(text),
         EventKind::Reasoning(text) => Kind::Reasoning(text),
-        EventKind::Notice(text) | EventKind::Alert(text) => Kind::Notice(text),
+        EventKind::Notice(text) | EventKind::Delay(text) | EventKind::Alert(text) => Kind::Notice(text),
         EventKind::Progress(Progress { label, done, total }) => {
             Kind::Progress(v1::Progress { label, done, total })
         }
@@ -155,6 +155,7 @@ fn event(Event { seq, kind, .. }: Event, header: &Header) -> Option<v1::Event> {
             model: end.model,
         }),
         EventKind::Recorded(Record::Compaction(compaction)) => Kind::Compacted(compaction.dropped as u32),
+        EventKind::Recorded(Record::Child(news)) => Kind::Remark(news.to_string()),
         EventKind::Recorded(Record::User(message)) => Kind::Taken(*message.receipts.first()?),
         EventKind::Recorded(_) => return None,
     };

@@ -150,3 +150,43 @@ fn the_output_of_a_command_arrives_as_it_is() {
     let sent = phone.gets("# a");
     assert_eq!((sent.text.as_str(), phone.buttons(&sent).len()), ("# a *b* __c__\n---\n1. d\n2. e", 0));
 }
+
+#[test]
+fn a_brief_that_searches_fetches_and_writes_its_database_reaches_the_chat_unasked() {
+    let site = serve(|got| {
+        let found =
+            json!({"results": [{"title": "Tides", "url": format!("http://{}/tides", got.headers["host"])}]});
+        let body = if got.path == "/tides" { "High water at noon".into() } else { found.to_string() };
+        Response { status: 200, headers: Vec::new(), pieces: vec![Piece::Bytes(body.into())] }
+    });
+    let rig = Rig::new([
+        calls("web_search", json!({"query": "tides"})),
+        calls("web_fetch", json!({"url": format!("{site}/tides")})),
+        calls("exec", json!({"sql": "INSERT INTO tasks (title) VALUES ('sail at noon')"})),
+        calls("query", json!({"sql": "SELECT title FROM tasks"})),
+        says("Sail at noon."),
+    ]);
+    let phone = Phone::with(rig, json!({"web": {"internal_hosts": [site.trim_start_matches("http://")]}}));
+    phone.rig.odek(&["profile", "init", "ann", "--timezone", "UTC"]).ok();
+    let job = "[[job]]\nname = \"brief\"\nschedule = \"0 7 1 1 *\"";
+    phone.rig.write_private("profiles/ann/jobs/jobs.toml", job);
+    let config = format!("toolsets = [\"db\", \"web\"]\n[web]\nsearch_url = \"{site}/search\"");
+    phone.rig.write_private("profiles/ann/config.toml", config);
+    phone.rig.odek(&["schedule", "run", "ann/brief"]).ok();
+
+    assert_eq!((phone.gets("Sail at noon").chat, phone.texts()), (ANN, vec!["Sail at noon.".into()]));
+    let results = phone.rig.model.last_request().tool_results();
+    assert_has(&results[1], "High water at noon");
+    assert_has(&results[3], "sail at noon");
+}
+
+#[test]
+fn a_chat_can_still_delegate_after_a_bad_edit_of_the_settings() {
+    let delegation = calls("delegate_tasks", json!({"tasks": [{"goal": "look"}]}));
+    let phone = Phone::with(Rig::new([says("hello"), delegation, says("seen it"), says("done")]), json!({}));
+    phone.asks("hi");
+    phone.rig.write_private("config.json", "{");
+    phone.say("go");
+    phone.gets("done");
+    assert_has(&phone.rig.model.last_request().tool_results()[0], "seen it");
+}

@@ -102,10 +102,12 @@ pub(super) async fn plain_line() -> Result<Entered, CtlError> {
         render::prompt("> ");
     }
     let line = tokio::select! {
-        line = tokio::task::spawn_blocking(|| io::stdin().lines().next()) => line.ok().flatten(),
+        line = tokio::task::spawn_blocking(|| io::BufRead::split(io::stdin().lock(), b'\n').next()) => line.ok().flatten(),
         _ = tokio::signal::ctrl_c() => None,
     };
-    Ok(line.transpose().map_err(CtlError::Keyboard)?.map_or(Entered::End, Entered::Line))
+    Ok(line.transpose().map_err(CtlError::Keyboard)?.map_or(Entered::End, |line| {
+        Entered::Line(String::from_utf8_lossy(&line).trim_end_matches('\r').into())
+    }))
 }
 
 impl Prompt for Status {

@@ -4,6 +4,7 @@ mod completion;
 mod editor;
 mod keys;
 mod seat;
+mod slash;
 mod turn;
 
 use std::io::{self, IsTerminal};
@@ -17,6 +18,7 @@ use odek_proto::v1::{SlashCommand, StartRequest, event, start_request};
 use self::editor::{Editor, Entered};
 use self::seat::Seat;
 pub(super) use self::seat::{answer_to, steer};
+use self::slash::{command_in, help};
 use super::following::show;
 use super::input::Input;
 use super::keyboard;
@@ -25,15 +27,6 @@ use super::run::Launch;
 use crate::CtlError;
 use crate::render::rich::{Screen, status_line};
 use crate::render::{self, visible};
-
-/// The commands that are about the REPL itself.
-const OWN: [(&str, &str); 3] = [
-    ("help", "These commands and keys"),
-    ("stop", "Stop the turn, as Ctrl-C does"),
-    ("exit", "Leave, as Ctrl-D does"),
-];
-const KEYS: &str = "Tab completes /commands and @files. Alt-Enter or Ctrl-J starts a new line. Up and Ctrl-R search the \
-    history. What you enter during a turn steers it.";
 
 #[derive(Args)]
 pub(super) struct Repl {
@@ -65,15 +58,6 @@ struct Conversation {
     has_failed: bool,
 }
 
-/// A command's name and its arguments. A path is no command.
-fn command_in(line: &str) -> Option<(String, &str)> {
-    let rest = line.trim().strip_prefix('/')?;
-    let (name, arguments) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-    let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    (is_word && (arguments.is_empty() || !std::path::Path::new("/").join(name).is_dir()))
-        .then(|| (name.to_lowercase(), arguments.trim()))
-}
-
 impl Repl {
     /// As bare `odek` starts it, if there is a terminal.
     pub fn bare() -> Option<Self> {
@@ -95,13 +79,7 @@ impl Repl {
             && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
             && !self.launch.settings.view.json
             && !self.launch.detach;
-        let own = OWN.map(|(name, meaning)| SlashCommand {
-            name: name.into(),
-            meaning: meaning.into(),
-            ..Default::default()
-        });
-        let (task, commands) =
-            (std::mem::take(&mut first.task), own.into_iter().chain(opened.commands).collect());
+        let (task, commands) = (std::mem::take(&mut first.task), slash::with_own(opened.commands));
         let screen = Screen::new(standing.no_color);
         let mut conversation = Conversation {
             launch: self.launch,
@@ -253,11 +231,4 @@ impl Conversation {
             }
         }
     }
-}
-
-fn help(commands: &[SlashCommand]) -> String {
-    let line = |SlashCommand { name, arguments, meaning }: &SlashCommand| {
-        format!("- `{}`: {meaning}\n", format!("/{name} {arguments}").trim())
-    };
-    commands.iter().map(line).collect::<String>() + "\n" + KEYS
 }

@@ -54,8 +54,8 @@ impl Conversation {
             last_key: Instant::now(),
         };
         let ended = turn.go_on().await;
-        let Turn { view, waiting, typed, .. } = turn;
-        view.end(ended.as_ref().ok());
+        let Turn { view, waiting, typed, is_stopping, .. } = turn;
+        view.end(ended.as_ref().ok(), is_stopping);
         let late = waiting.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
         if late.is_empty() {
             return ended.map(|_| None);

@@ -101,6 +101,7 @@ impl<'a> TurnView<'a> {
                 );
             }
             Kind::Progress(progress) => self.activity = progress.label,
+            Kind::Remark(remark) if self.mode != "off" => self.say(FAINT, &remark),
             Kind::Compacted(_) => self.say(FAINT, "Compacted the conversation to fit the model's window."),
             _ => {}
         }
@@ -194,15 +195,13 @@ impl<'a> TurnView<'a> {
         self.screen
     }
 
-    pub fn end(mut self, ended: Option<&Ended>) {
+    pub fn end(mut self, ended: Option<&Ended>, was_stopped_here: bool) {
         if let Some(ended) = ended.filter(|_| !self.has_answer) {
             self.lasting.extend(self.markdown.push(&ended.text));
         }
         self.end_reply();
         match ended {
-            Some(ended) if ended.status == "cancelled" && !ended.error().contains("daemon") => {
-                self.say(YELLOW, "Stopped.")
-            }
+            Some(ended) if ended.status == "cancelled" && was_stopped_here => self.say(YELLOW, "Stopped."),
             _ => ended.iter().flat_map(|ended| &ended.error).for_each(|error| self.say(RED, error)),
         }
         self.screen();

@@ -18,8 +18,6 @@ use crate::platform::{Button, MessageId};
 
 const STEP_CHARACTERS: usize = 60;
 const ANNOUNCEMENT_BYTES: usize = 160;
-/// A notice with one of these is only true until the next reply.
-const WAITS: [&str; 2] = ["trying again", "parked"];
 const VERBOSE_CHARACTERS: usize = 300;
 
 pub(super) struct Following {
@@ -187,7 +185,7 @@ impl Chat {
                 self.move_draft_down(following).await?
             }
             EventKind::ToolFinished(_) => self.go_on(following).await,
-            EventKind::Notice(notice) if WAITS.iter().any(|words| notice.contains(words)) => {
+            EventKind::Delay(notice) => {
                 following.void_text();
                 following.view.send_modify(|view| {
                     view.steps.retain(|step| !step.starts_with('⏳'));

@@ -82,8 +82,8 @@ impl Driver {
 
     async fn recover(&mut self, setback: Setback) -> Result<(), Failure> {
         match setback {
-            Setback::Retry { notice, wait } => {
-                self.journal.append(notice.map(Record::Notice))?;
+            Setback::Retry { notice, wait, is_repeat } => {
+                self.journal.append(notice.map(if is_repeat { Record::Delay } else { Record::Notice }))?;
                 self.pause(wait).await;
             }
             Setback::Overflow(error) => {
@@ -110,7 +110,7 @@ impl Driver {
                 let notice =
                     format!("parked until a provider answers, trying every {} s: {error}", wait.as_secs());
                 tracing::warn!(session = self.journal.session().header.id, "{notice}");
-                self.journal.append([Record::Notice(notice)])?;
+                self.journal.append([Record::Delay(notice)])?;
                 self.parked_since = Some(Instant::now());
             }
         }

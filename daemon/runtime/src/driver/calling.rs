@@ -49,14 +49,22 @@ impl Driver {
         let redactor = self.journal.redactor.clone();
         let mut running: FuturesUnordered<_> =
             admitted.into_iter().map(|call| self.toolbox.call(call, &redactor)).collect();
-        while let Some((action, result, notice)) = running.next().await {
+        loop {
+            let next = tokio::select! {
+                biased;
+                next = running.next() => next,
+                () = self.purse.lineage.recorded.notified() => {
+                    self.journal.append(self.purse.lineage.take_records())?;
+                    continue;
+                }
+            };
+            let Some((action, result, notice)) = next else { return Ok(()) };
             if result.outcome == Outcome::Ok {
                 self.toolbox.authority.gate().observe(&action);
             }
             let news = self.purse.lineage.take_records().into_iter();
             self.journal.append(news.chain([Record::Result(result)]).chain(notice.map(Record::Notice)))?;
         }
-        Ok(())
     }
 
     /// A question that outlived its daemon keeps its id, which the user may have noted.

@@ -10,10 +10,9 @@ use super::Driver;
 const STILL_RUNNING: &str = "You have not read all sub-agents' reports, and those still running would end with your answer. Wait for them, or stop them.";
 
 impl Driver {
-    /// Says whether that added a record.
-    pub(super) fn note_children(&mut self) -> Result<bool, StoreError> {
+    pub(super) fn note_children(&mut self) -> Result<(), StoreError> {
         let records = self.purse.lineage.take_records();
-        if records.is_empty() { Ok(false) } else { self.journal.append(records).map(|()| true) }
+        if records.is_empty() { Ok(()) } else { self.journal.append(records) }
     }
 
     /// Says whether the model has been sent back to them, which it is once.
@@ -25,7 +24,7 @@ impl Driver {
         self.journal.append([Record::Hint(STILL_RUNNING.into())]).map(|()| true)
     }
 
-    pub(super) async fn end_children(&mut self) -> Result<bool, StoreError> {
+    pub(super) async fn end_children(&mut self) -> Result<(), StoreError> {
         let lineage = &self.purse.lineage;
         lineage.stop.cancel();
         lineage.children.close();

@@ -55,7 +55,7 @@ impl Driver {
         let driven = cancel.run_until_cancelled(self.drive()).await;
         // A request that was broken off has been paid for all the same.
         self.settle([]).unwrap_or_else(|error| tracing::warn!("{error}"));
-        self.end_children().await.map(drop).unwrap_or_else(|error| tracing::warn!("{error}"));
+        self.end_children().await.unwrap_or_else(|error| tracing::warn!("{error}"));
         let end = match driven {
             Some(Ok(end)) => End { usage: self.journal.session().end(end.status, "").usage, ..end },
             Some(Err(failure)) => self.journal.session().end(Status::Error, &failure.to_string()),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use odek_core::{ChildEvent, End, Header, Limit, Origin, Record, Session, UserMessage};
 use odek_policy::Mandate;
-use odek_runtime::{EventKind, Lineage, Presence, RunRequest, names_a_model};
+use odek_runtime::{EventKind, Lineage, Presence, RunRequest, handed_down};
 use odek_settings::Sources;
 use odek_store::Store;
 use odek_tools::{BACKGROUND, CLARIFY, DELEGATE, PLAN, SCHEDULE, SEND_MESSAGE};
@@ -97,18 +97,6 @@ impl Parent {
     }
 }
 
-/// The options that the parent has from its earlier turns, where its own sources do not show them.
-fn handed_down(session: &Session) -> Value {
-    let options = session.options();
-    let is_kept = |key: &str| match key {
-        "provider" | "model" | "base_url" => options["pinned"] == true,
-        _ => key.starts_with("sandbox_") || ["tools", "guard", "no_agents"].contains(&key),
-    };
-    let kept = options.as_object().into_iter().flatten().filter(|(key, _)| is_kept(key));
-    let sandbox = session.was_sandboxed.then(|| ("sandbox".to_owned(), true.into()));
-    kept.map(|(key, value)| (key.clone(), value.clone())).chain(sandbox).collect()
-}
-
 /// A profile can only take tools away.
 fn tools(settings: &DelegationSettings, profile: Tools, mandate: Mandate) -> Value {
     let mut withheld = [&[CLARIFY, SEND_MESSAGE, SCHEDULE, PLAN], BACKGROUND].concat();
@@ -164,11 +152,7 @@ impl Child {
             is_new: true,
             message: Some(self.message.clone()),
             refs: Vec::new(),
-            promoted: service
-                .switch
-                .current(&sources)?
-                .filter(|_| !names_a_model(&sources))
-                .map(|switched| switched.model),
+            promoted: service.switch.current(&sources)?.map(|switched| switched.model),
             sources,
             presence: *presence,
             warnings: Vec::new(),
