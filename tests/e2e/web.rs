@@ -334,3 +334,79 @@ fn a_scheduled_brief_searches_fetches_writes_its_database_and_delivers_unasked()
     );
     assert!(!audited.contains("\"asked\"") && !audited.contains("\"denied\""));
 }
+
+#[test]
+fn a_prompt_meta_refresh_is_a_redirect_with_the_same_guard_and_limit() {
+    let inner = Site::new(|_, _| page("text/plain", "private"));
+    let private = inner.url.clone();
+    let site = Site::new(move |_, path| {
+        let refresh = |content: &str| {
+            page("text/html", format!("<meta HTTP-EQUIV=Refresh content=\"{content}\"><p>Stay a while"))
+        };
+        match path {
+            "/moved" => refresh("0; URL='new?a=1&amp;b=2'"),
+            "/new?a=1&b=2" => page("text/plain", "arrived"),
+            "/idle" => refresh("900; url=/logout"),
+            "/live" => refresh("5; url=/live#end"),
+            "/inward" => refresh(&format!("0; url={private}")),
+            "/ping" => refresh("0; url=/pong"),
+            _ => redirect("/ping"),
+        }
+    });
+    let found = fetched(&site, json!({}), &["/moved", "/idle", "/live", "/inward", "/ping"]);
+    assert_has(&found[0], &format!("[Redirected to {}]\n\narrived", site.at("/new?a=1&b=2")));
+    found[1..3].iter().for_each(|text| assert_has(text, "Stay a while"));
+    assert_has(&found[3], "not on the public internet");
+    assert_has(&found[4], "redirects more than 5");
+    let hops = site.seen().iter().filter(|request| request.starts_with("GET /p")).count();
+    assert_eq!((hops, inner.seen().len()), (6, 0));
+}
+
+#[test]
+fn a_body_that_is_compressed_unasked_gives_an_error_that_says_so() {
+    let site = Site::new(|_, path| {
+        let mut response = page("text/html", &b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x03\0\0\0\0\0\0\0\0\0"[..]);
+        response.headers.extend(path.strip_prefix("/as/").map(|name| ("content-encoding", name.into())));
+        response
+    });
+    for result in fetched(&site, json!({}), &["/as/gzip", "/as/identity,GZIP", "/unlabelled"]) {
+        assert_has(&result, "compressed with gzip; download");
+    }
+    assert_has(&site.seen()[0], r#""accept-encoding": "identity""#);
+}
+
+#[test]
+fn a_page_that_declares_no_charset_is_read_by_its_content() {
+    let site = Site::new(|_, path| match path {
+        "/western" => page("text/html", &b"<p>Un caf\xe9 tr\xe8s \x93serr\xe9\x94"[..]),
+        "/cyrillic" => page("text/html", &b"<p>\xcf\xf0\xe8\xe2\xe5\xf2, \xea\xe0\xea \xe4\xe5\xeb\xe0"[..]),
+        _ => page("text/html", "<p>Un café 的"),
+    });
+    let found = fetched(&site, json!({}), &["/western", "/cyrillic", "/unicode"]);
+    for (result, text) in found.iter().zip(["Un café très “serré”", "Привет, как дела", "Un café 的"])
+    {
+        assert_has(result, text);
+    }
+}
+
+#[test]
+fn a_key_that_lies_across_a_cut_leaves_no_part_of_itself() {
+    let start = &KEY[..12];
+    let across = move |limit: usize| format!("{} {KEY} and more", "x".repeat(limit - start.len() - 1));
+    let site = Site::new(move |own, path| match path {
+        "/api" => Response { headers: vec![("x-note", across(1000))], ..page("", across(32 << 10)) },
+        _ => {
+            let hit = json!({"url": own, "title": across(200), "content": across(400)});
+            page("application/json", json!({"results": [hit]}).to_string())
+        }
+    });
+    let found = results(
+        site.allowed(json!({"web_search": {"base_url": site.url}})),
+        "go",
+        [calls("http_request", json!({"url": site.at("/api")})), calls("web_search", json!({"query": "a"}))],
+    );
+    assert_eq!(found.len(), 2);
+    for result in found {
+        assert!(result.matches("x [REDACTED").count() == 2 && !result.contains(start), "{result}");
+    }
+}

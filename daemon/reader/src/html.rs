@@ -8,16 +8,26 @@ use htmd::element_handler::{Element, Handlers};
 use htmd::options::{BulletListMarker, Options};
 use url::Url;
 
+use crate::{Page, refresh};
+
 const UNREAD: &[&str] =
     &["head", "script", "style", "noscript", "template", "svg", "iframe", "img", "select"];
 const FRAME: &str =
     "nav, [role=navigation], [role=banner], [role=contentinfo], body > footer, body > div > footer";
 const MOST_SPANNED: usize = 50;
 
-pub fn markdown(html: &str, address: &Url) -> io::Result<String> {
+pub fn read(html: &str, address: &Url) -> io::Result<Page> {
     let page = Readability::new(html, Some(address.as_str()), None).map_err(io::Error::other)?;
-    let title = page.get_article_title();
     let base = page.doc.base_uri().and_then(|base| address.join(&base).ok()).unwrap_or(address.clone());
+    let tag = page.doc.select("meta[http-equiv=refresh i][content]");
+    match tag.attr("content").and_then(|content| refresh::target(&content, &base)) {
+        Some(target) if target != *address => Ok(Page::Redirect(target)),
+        _ => markdown(&page, base).map(Page::Text),
+    }
+}
+
+fn markdown(page: &Readability, base: Url) -> io::Result<String> {
+    let title = page.get_article_title();
     // Of an index or a front page, the links that an article is rid of are the content.
     if page.is_probably_readable() {
         page.doc.select(FRAME).remove();
@@ -111,7 +121,7 @@ mod tests {
         let html = "<table><thead><tr><th>Plan<th>Price<th>Seats<tbody><tr><th>Pro<td><del>50</del> 30<td>10<sup>6</sup>\
             <tr><td colspan=2>Free<td>1</table><h3><button>Why?</button></h3>";
         let expected = "| Plan | Price | Seats |\n| --- | --- | --- |\n| Pro | ~~50~~ 30 | 10^(6) |\n| Free | | 1 |\n\n### Why?";
-        assert_eq!(markdown(html, &"http://x/".parse().unwrap()).unwrap(), expected);
+        assert_eq!(read(html, &"http://x/".parse().unwrap()).unwrap(), Page::Text(expected.into()));
     }
 
     #[test]
@@ -120,7 +130,7 @@ mod tests {
         let html = format!(
             "<nav>Menu</nav><main>{prose}<aside class=warning>Beware</aside></main><div id=comments>Answer</div>"
         );
-        let text = markdown(&html, &"http://x/".parse().unwrap()).unwrap();
+        let Ok(Page::Text(text)) = read(&html, &"http://x/".parse().unwrap()) else { panic!("no text") };
         assert!(text.contains("Beware") && text.contains("Answer") && !text.contains("Menu"), "{text}");
     }
 }

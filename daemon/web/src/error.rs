@@ -28,8 +28,8 @@ pub(crate) enum WebError {
     Status(StatusCode),
     #[error("it redirects more than {0} times")]
     Redirects(usize),
-    #[error("the server sent it as `{0}`, which was not asked for")]
-    Encoded(String),
+    #[error("the server sent it compressed with {0}; download it with the shell (curl --compressed)")]
+    Compressed(&'static str),
     #[error("it is larger than {0} MiB")]
     TooLarge(usize),
     #[error("it took more than {seconds} seconds, the limit in {setting}")]

@@ -5,17 +5,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use odek_core::{Action, ToolSpec, Wants};
 use odek_tools::{Context, Output, Tool, arguments};
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Method, Url};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::WebError;
 use crate::http::{self, Web};
-use crate::reader;
+use crate::reader::{self, Page};
 
 const PIECE_BYTES: usize = 24 << 10;
 const KEPT_PAGES: usize = 4;
+const MOST_REDIRECTS: usize = 5;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -82,16 +83,35 @@ impl Fetch {
         shown
     }
 
-    async fn download(&self, url: &Url) -> Result<String, WebError> {
-        let mut response = self.web.follow(url.clone()).await?;
-        if !response.status().is_success() {
+    async fn download(&self, asked: &Url) -> Result<String, WebError> {
+        let mut url = asked.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            match self.visit(&url).await? {
+                Page::Text(text) if url == *asked => return Ok(text),
+                Page::Text(text) => return Ok(format!("[Redirected to {}]\n\n{text}", without_login(url))),
+                Page::Redirect(to) => url = http::parse(url.join(&to).as_ref().map_or(&to, Url::as_str))?,
+            }
+        }
+        Err(WebError::Redirects(MOST_REDIRECTS))
+    }
+
+    async fn visit(&self, url: &Url) -> Result<Page, WebError> {
+        let mut response = self.web.get(url).await?;
+        let location = http::header(&response, LOCATION);
+        if response.status().is_redirection() && !location.is_empty() {
+            return Ok(Page::Redirect(location));
+        } else if !response.status().is_success() {
             return Err(WebError::Status(response.status()));
         }
         let bytes = http::whole_body(&mut response).await?;
-        let (reached, content_type) = (response.url(), http::header(&response, CONTENT_TYPE));
-        let text = reader::read(bytes, reached, &content_type, self.web.settings.timeout_seconds).await?;
-        Ok(if reached == url { text } else { format!("[Redirected to {reached}]\n\n{text}") })
+        let content_type = http::header(&response, CONTENT_TYPE);
+        reader::read(bytes, response.url(), &content_type, self.web.settings.timeout_seconds).await
     }
+}
+
+fn without_login(mut url: Url) -> Url {
+    let _ = url.set_password(None).and(url.set_username(""));
+    url
 }
 
 fn piece(text: &str, offset: usize) -> Result<String, WebError> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use odek_core::{Action, WebRequest};
 use odek_settings::Environment;
-use reqwest::header::{CONTENT_ENCODING, HeaderName, LOCATION};
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderName};
 use reqwest::{Client, ClientBuilder, Method, Response, Url};
 
 use crate::address;
@@ -13,7 +13,7 @@ use crate::error::WebError;
 use crate::settings::Fetching;
 
 pub(crate) const MOST_MIB: usize = 16;
-const MOST_REDIRECTS: usize = 5;
+const COMPRESSIONS: &[&str] = &["gzip", "x-gzip", "br", "deflate", "zstd", "compress"];
 
 pub(crate) struct Web {
     pub settings: Fetching,
@@ -36,16 +36,9 @@ impl Web {
         client(url, &self.environment, move |builder| builder.resolve_to_addrs(&host, &addresses)).await
     }
 
-    pub async fn follow(&self, mut url: Url) -> Result<Response, WebError> {
-        for _ in 0..=MOST_REDIRECTS {
-            let response = self.client(&url).await?.get(url.clone()).send().await?;
-            let location = header(&response, LOCATION);
-            if !response.status().is_redirection() || location.is_empty() {
-                return Ok(response);
-            }
-            url = parse(url.join(&location).as_ref().map_or(&location, Url::as_str))?;
-        }
-        Err(WebError::Redirects(MOST_REDIRECTS))
+    pub async fn get(&self, url: &Url) -> Result<Response, WebError> {
+        // To a server, a request without this header accepts any compression.
+        Ok(self.client(url).await?.get(url.clone()).header(ACCEPT_ENCODING, "identity").send().await?)
     }
 
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, WebError>>) -> Result<T, WebError> {
@@ -103,12 +96,13 @@ pub(crate) fn header(response: &Response, name: HeaderName) -> String {
 
 /// The body, or its start if it has more than `most` bytes, and whether it is whole.
 pub(crate) async fn body(response: &mut Response, most: usize) -> Result<(Vec<u8>, bool), WebError> {
-    let encoding = header(response, CONTENT_ENCODING);
-    if ["gzip", "br", "deflate", "zstd"].contains(&encoding.as_str()) {
-        return Err(WebError::Encoded(encoding));
-    }
+    let encodings = header(response, CONTENT_ENCODING).to_lowercase();
+    let compression = COMPRESSIONS.iter().find(|known| encodings.split(',').any(|it| it.trim() == **known));
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
+        if let Some(compression) = compression {
+            return Err(WebError::Compressed(compression));
+        }
         let room = most - bytes.len();
         bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
         if chunk.len() > room {

@@ -16,13 +16,21 @@ const FAULT_BYTES: usize = 1024;
 /// Each may take all the memory that it is allowed.
 static READERS: Semaphore = Semaphore::const_new(2);
 
+/// With this status, what the reader wrote is the address that the page leads on to.
+const REDIRECT_STATUS: i32 = 3;
+
+pub(crate) enum Page {
+    Text(String),
+    Redirect(String),
+}
+
 /// Dropping the future ends the process.
 pub(crate) async fn read(
     bytes: Vec<u8>,
     url: &Url,
     content_type: &str,
     seconds: NonZeroU32,
-) -> Result<String, WebError> {
+) -> Result<Page, WebError> {
     let _turn = READERS.acquire().await;
     let path = std::env::current_exe()?.with_file_name(PROGRAM);
     let mut command = Command::new(&path);
@@ -42,7 +50,8 @@ pub(crate) async fn read(
         return Err(WebError::TooLarge(MOST_MIB));
     }
     match child.wait().await?.code() {
-        Some(0) => Ok(text),
+        Some(0) => Ok(Page::Text(text)),
+        Some(REDIRECT_STATUS) => Ok(Page::Redirect(text)),
         Some(1) => Err(WebError::Unreadable(fault.trim().into())),
         _ => Err(WebError::Crashed),
     }
