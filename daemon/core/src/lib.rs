@@ -7,6 +7,7 @@ mod child;
 mod context;
 mod external_ref;
 mod history;
+mod image;
 mod message;
 mod plan;
 mod record;

@@ -76,6 +76,11 @@ impl Reading {
                 "an image may have {most} KiB; scale it down with the shell"
             )));
         }
+        if !Image::is_whole(&bytes) {
+            return Err(io::Error::other(format!(
+                "it starts as {media_type} but is cut short or damaged; make or download it again"
+            )));
+        }
         let name = self.path.display().to_string();
         let text = format!("{name}: {media_type}, {} bytes", bytes.len());
         let image = Image { name, media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) };
