@@ -1,5 +1,7 @@
 //! odek's tools as an MCP server, on a byte stream that `odek mcp` carries to and from its client.
 
+mod lingering;
+
 use std::sync::Arc;
 
 use odek_core::{Outcome, ToolResult, ToolSpec};
@@ -9,11 +11,14 @@ use rmcp::model::{
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::IntoTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::io::DuplexStream;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
+
+use self::lingering::Lingering;
 
 struct Server {
     specs: Vec<ToolSpec>,
@@ -21,11 +26,12 @@ struct Server {
     served: Arc<Mutex<Option<Served>>>,
 }
 
-/// Returns when the client has gone or `stop` is cancelled, with nothing left running.
+/// Returns when the input has ended and its calls are answered, or `stop` is cancelled, with nothing left running.
 pub(crate) async fn serve(served: Served, stream: DuplexStream, stop: CancellationToken) {
     let (specs, served) = (served.specs(), Arc::new(Mutex::new(Some(served))));
+    let transport = Lingering::new(IntoTransport::<RoleServer, _, _>::into_transport(stream));
     if let Ok(running) =
-        (Server { specs, served: Arc::clone(&served) }).serve_with_ct(stream, stop.clone()).await
+        (Server { specs, served: Arc::clone(&served) }).serve_with_ct(transport, stop.clone()).await
     {
         let _ = running.waiting().await;
     }

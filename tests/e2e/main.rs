@@ -23,6 +23,7 @@ mod local;
 mod logins;
 mod mcp;
 mod mcp_commands;
+mod mcp_results;
 mod output;
 mod planning;
 mod policy;

@@ -1,8 +1,8 @@
 //! The MCP client, against servers of the test's own.
 
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
@@ -12,12 +12,12 @@ use crate::rig::*;
 
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/mcp_server.sh");
 
-fn local(fillers: usize) -> Value {
+pub fn local(fillers: usize) -> Value {
     json!({"command": "bash", "args": [SERVER, fillers.to_string()]})
 }
 
 /// Its model makes the calls that the user's message lists, one by one, each to the first tool that starts so.
-fn with_servers(servers: Value) -> Rig {
+pub fn with_servers(servers: Value) -> Rig {
     let rig = Rig::scripted(|request| {
         let planned: Vec<(String, Value)> = serde_json::from_str(&request.said_by("user")[0]).unwrap();
         planned.get(request.tool_results().len()).map_or(says("done"), |(start, arguments)| {
@@ -29,7 +29,7 @@ fn with_servers(servers: Value) -> Rig {
     rig
 }
 
-fn run(rig: &Rig, planned: Value) -> Vec<String> {
+pub fn run(rig: &Rig, planned: Value) -> Vec<String> {
     rig.odek(&["run", &planned.to_string()]).ok();
     rig.model.last_request().tool_results()
 }
@@ -70,6 +70,98 @@ fn one_process_serves_fifty_runs_and_ends_with_its_settings_or_the_daemon() {
     wait_until("the first has ended", || !is_alive(starts(&rig)[0]));
     rig.odek(&["daemon", "stop"]).ok();
     assert!(!is_alive(starts(&rig)[1]));
+}
+
+#[test]
+fn a_removed_server_ends_at_once_even_while_a_run_holds_it() {
+    let rig = Rig::new([says("late").held_by(&Latch::default())]);
+    rig.configure(json!({"mcp_servers": {"shop": local(0)}}));
+    rig.odek(&["run", "--detach", "go"]).ok();
+    rig.odek(&["mcp", "remove", "shop"]).ok();
+    wait_until("it has ended", || !is_alive(starts(&rig)[0]));
+    rig.odek(&["cancel"]).ok();
+}
+
+#[test]
+fn a_server_that_is_switched_off_by_hand_ends_with_the_next_run() {
+    let mut rig = with_servers(json!({"shop": local(0)}));
+    rig.set_env("ODEK_APPROVE_MCP", "1");
+    rig.write("odek.json", json!({"mcp_servers": {"kit": local(0)}}).to_string());
+    run(&rig, json!([]));
+    let living = || starts(&rig).into_iter().filter(|pid| is_alive(*pid)).count();
+    rig.odek(&["run", "--no-tool", "mcp", "[]"]).ok();
+    assert_eq!(living(), 2);
+    rig.configure(json!({"mcp_servers": {"shop": {"command": "bash", "enabled": false}}}));
+    run(&rig, json!([]));
+    wait_until("the project's is left", || living() == 1);
+    rig.write("odek.json", "{}");
+    run(&rig, json!([]));
+    wait_until("none is left", || living() == 0);
+}
+
+/// The ids of the calls among these messages, and the ids that were cancelled.
+fn called_and_cancelled(heard: &str) -> [Vec<Value>; 2] {
+    let messages: Vec<Value> = heard.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    [("tools/call", "/id"), ("notifications/cancelled", "/params/requestId")].map(|(method, id)| {
+        let sent = messages.iter().filter(|message| message["method"] == method);
+        sent.filter_map(|message| message.pointer(id).cloned()).collect()
+    })
+}
+
+#[test]
+fn a_server_is_told_of_a_call_that_is_cancelled_or_timed_out() {
+    let (url, log) = recording(|_, message| {
+        let silence = vec![Piece::Wait(Latch::default())];
+        let headers = vec![("content-type", "text/event-stream".into())];
+        (message["method"] == "tools/call").then_some(Response { status: 200, headers, pieces: silence })
+    });
+    for mut server in [local(0), json!({"url": url})] {
+        let (rig, planned) = (with_servers(json!({"shop": server})), json!([["shop__wait", {}]]));
+        let heard = || called_and_cancelled(&(rig.read(rig.home.join("heard")) + &log.lock().unwrap()));
+        rig.odek(&["run", "--detach", &planned.to_string()]).ok();
+        wait_until("it is called", || heard()[0].len() == 1);
+        rig.odek(&["cancel"]).ok();
+        wait_until("it hears of the cancellation", || heard()[1].len() == 1);
+
+        server["timeout_seconds"] = 2.into();
+        rig.configure(json!({"mcp_servers": {"shop": server}}));
+        assert_has(&run(&rig, planned)[0], "no answer in 2 seconds");
+        wait_until("it hears of the timeout", || heard()[1].len() == 2);
+        assert_eq!(heard()[0], heard()[1]);
+    }
+}
+
+#[test]
+fn a_wildcard_chooses_or_switches_off_a_whole_server() {
+    let rig = with_servers(json!({"a": local(0), "ab": local(200)}));
+    let offered = |flag, name| {
+        let warnings = rig.odek(&["run", flag, name, "[]"]).ok().stderr;
+        (rig.model.last_request().tool_names().join(" "), warnings)
+    };
+    let (names, _) = offered("--tool", "a__*");
+    assert!(names.contains("a__hang") && names.split(' ').all(|name| name.starts_with("a__")), "{names}");
+    let (names, _) = offered("--no-tool", "ab__*");
+    assert!(names.contains("a__hang") && names.contains("shell") && !names.contains("mcp_"), "{names}");
+    assert_eq!(starts(&rig).len(), 1);
+    let (names, _) = offered("--no-tool", "a__*");
+    assert!(!names.contains("a__") && names.contains("mcp_call"), "{names}");
+    let planned = json!([["mcp_call", {"server": "ab", "tool": "filler7"}]]);
+    rig.odek(&["run", "--tool", "ab__*", &planned.to_string()]).ok();
+    assert_has(&rig.model.last_request().tool_results()[0], "called filler7");
+    assert_has(&offered("--no-tool", "typo__*").1, "`typo__*` matches nothing");
+    assert_has(&offered("--no-tool", "a__typo").1, "`a__typo` switches nothing off");
+}
+
+#[test]
+fn a_faulty_server_of_a_project_is_skipped_with_a_warning() {
+    let rig = with_servers(json!({}));
+    let servers = json!({"my server": local(0), "a.b": local(0), "empty": {"args": ["x"]}, "kit": local(0)});
+    rig.write("odek.json", json!({"mcp_servers": servers}).to_string());
+    let warnings = rig.odek(&["run", "[]"]).ok().stderr;
+    for (name, need) in [("my server", "a name"), ("a.b", "a name"), ("empty", "either")] {
+        assert_has(&warnings, &format!("ignored the MCP server {name:?} in odek.json: it needs {need}"));
+    }
+    assert_has(&rig.model.last_request().text, "of an MCP server: kit.");
 }
 
 #[test]
@@ -208,6 +300,72 @@ fn an_expired_session_or_an_outage_is_over_with_the_next_call() {
         epoch.store(next, Ordering::SeqCst);
         assert_has(&run(&rig, json!([["far__where", {}]]))[0], expected);
     }
+}
+
+/// A server with the tool `wait`, and the messages that reach it. `special` gets the path and may answer first.
+fn recording(
+    special: impl Fn(&str, &Value) -> Option<Response> + Send + Sync + 'static,
+) -> (String, Arc<Mutex<String>>) {
+    let heard = Arc::new(Mutex::new(String::new()));
+    let log = Arc::clone(&heard);
+    let url = serve(move |got| {
+        let message = serde_json::from_slice(&got.body).unwrap_or(json!({}));
+        *log.lock().unwrap() += &format!("{message}\n");
+        let token = if got.headers.contains_key("authorization") { "with a token" } else { "without one" };
+        let result = match message["method"].as_str().unwrap_or("") {
+            "initialize" => {
+                json!({"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "a", "version": "1"}})
+            }
+            "tools/list" => json!({"tools": [{"name": "wait", "inputSchema": {"type": "object"}}]}),
+            "tools/call" => {
+                json!({"content": [{"type": "text", "text": format!("at {} {token}", got.path)}]})
+            }
+            _ => json!({}),
+        };
+        let answer = json!({"jsonrpc": "2.0", "id": message["id"], "result": result});
+        special(&got.path, &message).unwrap_or_else(|| answered(200, &answer))
+    });
+    (url, heard)
+}
+
+fn answered(status: u16, body: &Value) -> Response {
+    let headers = vec![("content-type", "application/json".into()), ("mcp-session-id", "1".into())];
+    Response { status, headers, pieces: vec![Piece::Bytes(body.to_string().into())] }
+}
+
+#[test]
+fn a_redirect_is_followed_within_the_origin_only() {
+    let (elsewhere, leaked) = recording(|_, _| None);
+    let target = elsewhere.clone();
+    let (url, _) = recording(move |path, _| {
+        let (status, to) = match path {
+            "/old" => (308, "/mcp"),
+            "/mcp" => (307, "/mcp/"),
+            "/circle" => (307, "/circle"),
+            "/away" => (307, &*target),
+            _ => return None,
+        };
+        Some(Response { status, headers: vec![("location", to.into())], pieces: Vec::new() })
+    });
+    let at = |path| json!({"url": format!("{url}/{path}"), "token_env": "MCP_FAR"});
+    let rig = with_servers(json!({"old": at("old"), "circle": at("circle"), "away": at("away")}));
+    rig.write_private("secrets.env", format!("MCP_FAR={KEY}"));
+    let warnings = rig.odek(&["run", &json!([["old__wait", {}]]).to_string()]).ok().stderr;
+    assert_has(&rig.model.last_request().tool_results()[0], "at /mcp/ with a token");
+    assert_has(&warnings, "`circle` is not ready: it did not connect: HTTP 307");
+    assert_has(&warnings, &format!("redirects to another origin, {elsewhere};"));
+    assert_eq!(*leaked.lock().unwrap(), "");
+}
+
+#[test]
+fn a_call_that_is_refused_with_400_is_not_repeated() {
+    let (url, heard) = recording(|_, message| {
+        (message["method"] == "tools/call")
+            .then(|| answered(400, &json!({"error": {"message": "no such day"}})))
+    });
+    let rig = with_servers(json!({"far": {"url": url}}));
+    assert_has(&run(&rig, json!([["far__wait", {}]]))[0], "HTTP 400 no such day");
+    assert_eq!(heard.lock().unwrap().matches("tools/call").count(), 1);
 }
 
 #[test]

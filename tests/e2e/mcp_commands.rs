@@ -7,13 +7,22 @@ use serde_json::{Value, json};
 use crate::rig::*;
 
 fn serve(rig: &Rig, calls: &[(&str, Value)]) -> Vec<Value> {
+    serve_and_cancel(rig, calls, &[])
+}
+
+/// The calls are numbered from 1, and the input ends right after the last message.
+fn serve_and_cancel(rig: &Rig, calls: &[(&str, Value)], cancelled: &[u64]) -> Vec<Value> {
     let hello = json!({"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
     let opening = [
         json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}),
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
     ];
     let each = calls.iter().zip(1..).map(|((name, arguments), id)| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}));
-    let input: String = opening.into_iter().chain(each).map(|message| format!("{message}\n")).collect();
+    let notices = cancelled.iter().map(
+        |id| json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}),
+    );
+    let input: String =
+        opening.into_iter().chain(each).chain(notices).map(|message| format!("{message}\n")).collect();
     let output = Running::start(rig.command(&["mcp"]).stdin(Stdio::piped())).feed(input).wait().ok().stdout;
     let mut answers: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     answers.sort_by_key(|answer| answer["id"].as_u64());
@@ -71,4 +80,40 @@ fn servers_are_added_listed_and_removed_with_the_rest_of_the_file_as_it_was() {
     let notes = json!({"command": rig.work.join("notes"), "args": ["--root", "a b"], "env": {"A": "1", "TOKEN": "${TOKEN}"}});
     let config: Value = serde_json::from_str(&rig.read(rig.odek_home().join("config.json"))).unwrap();
     assert_eq!(config, json!({"system": "${HOME}", "mcp_servers": {"notes": notes}}));
+}
+
+#[test]
+fn a_slow_call_is_answered_after_the_input_has_ended_and_a_cancelled_one_is_not_awaited() {
+    let shell = |command| ("shell", json!({"command": command}));
+    // Longer than the MCP library waits by itself.
+    let answers = serve_and_cancel(&Rig::new([]), &[shell("sleep 6; echo late"), shell("sleep 600")], &[2]);
+    assert_eq!(answers.len(), 1, "{answers:?}");
+    assert_has(answers[0]["result"]["content"][0]["text"].as_str().unwrap(), "late");
+}
+
+#[test]
+fn the_warnings_of_a_served_session_are_redacted() {
+    let rig = Rig::new([]);
+    let leaky = json!({"command": "bash", "args": ["-c", format!("echo bad key {KEY} >&2")]});
+    rig.configure(json!({"mcp_servers": {"leaky": leaky}}));
+    assert_has(&rig.odek(&["mcp"]).stderr, "bad key [REDACTED");
+}
+
+#[test]
+fn adding_makes_paths_absolute_and_warns_of_unset_variables() {
+    let mut rig = Rig::new([]);
+    rig.write_private("secrets.env", "FILED=some-value");
+    rig.set_env("EXPORTED", "1");
+    let words =
+        "mcp add a -e FILED -e EXPORTED -e ABSENT -e B=1 -- node ./a.js --root=../b . org/name .hidden";
+    let warnings = rig.odek(&words.split(' ').collect::<Vec<_>>()).ok().stderr;
+    assert_has(&warnings, "ABSENT is not set; put it in secrets.env");
+    assert_eq!(warnings.lines().count(), 1, "{warnings}");
+    let here = rig.work.display();
+    assert_eq!(
+        rig.odek(&["mcp", "list", "--json"]).ok().json()[0]["target"],
+        format!("node {here}/a.js --root={here}/../b {here} org/name .hidden")
+    );
+    let far = rig.odek(&["mcp", "add", "b", "http://127.0.0.1/", "--token-env", "MCP_B"]).ok();
+    assert_has(&far.stderr, "MCP_B is not set");
 }

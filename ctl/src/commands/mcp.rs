@@ -1,5 +1,6 @@
 //! `odek mcp`: manages the servers that odek uses, or is one.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -60,7 +61,7 @@ struct Add {
 }
 
 impl Add {
-    fn settings(self) -> Result<Value, CtlError> {
+    fn settings(self, folder: &str) -> Value {
         let variable = |given: &String| {
             given.split_once('=').map_or((given.clone(), format!("${{{given}}}").into()), |(name, value)| {
                 (name.into(), value.into())
@@ -68,18 +69,34 @@ impl Add {
         };
         let (env, first, rest): (Map<_, _>, _, _) =
             (self.env.iter().map(variable).collect(), &self.target[0], &self.target[1..]);
-        // The server does not run in this folder.
         let target = match first.contains('/') && !first.contains("://") {
-            true => json!(std::path::absolute(first).map_err(CtlError::System)?),
+            true => json!(absolute(first, folder)),
             false => json!(first),
         };
         let fields = [
             (if first.contains("://") { "url" } else { "command" }, Some(target)),
-            ("args", (!rest.is_empty()).then(|| rest.into())),
+            ("args", (!rest.is_empty()).then(|| rest.iter().map(|given| argument(given, folder)).collect())),
             ("env", (!env.is_empty()).then(|| env.into())),
             ("token_env", self.token_env.map(Value::from)),
         ];
-        Ok(fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+        fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}
+
+/// The server does not run in this folder. A `$` in the folder's name must not be taken for a variable.
+fn absolute(path: &str, folder: &str) -> String {
+    let whole: PathBuf = Path::new(&folder.replace('$', "$$")).join(path).components().collect();
+    whole.display().to_string()
+}
+
+/// Only a leading `.` or `..` marks a path for certain: `owner/name` may be a package or an image.
+fn argument(given: &str, folder: &str) -> String {
+    let value_at = given.find('=').filter(|_| given.starts_with('-')).map_or(0, |at| at + 1);
+    match given.split_at(value_at) {
+        (flag, path) if matches!(path.split('/').next(), Some("." | "..")) => {
+            flag.to_owned() + &absolute(path, folder)
+        }
+        _ => given.into(),
     }
 }
 
@@ -88,12 +105,14 @@ impl Mcp {
         let (mut daemon, caller) = (Connection::open().await?, caller()?);
         match self.verb {
             Some(Verb::Add(add)) => {
-                let entry = McpEntry { name: add.name.clone(), settings: add.settings()?.to_string() };
-                daemon.call(async |to| McpClient::new(to).add(entry.clone()).await).await?;
+                let (name, settings) = (add.name.clone(), add.settings(&caller.directory).to_string());
+                let entry = McpEntry { name, settings, caller: Some(caller) };
+                let added = daemon.call(async |to| McpClient::new(to).add(entry.clone()).await).await?;
+                added.warnings.iter().for_each(|warning| render::complain(warning));
                 render::line(&format!("Added {}; the next run starts it.", entry.name))
             }
             Some(Verb::Remove { name }) => {
-                let entry = McpEntry { name, settings: String::new() };
+                let entry = McpEntry { name, ..McpEntry::default() };
                 daemon.call(async |to| McpClient::new(to).remove(entry.clone()).await).await?;
                 render::line(&format!("Removed {}.", entry.name))
             }

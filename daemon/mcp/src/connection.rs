@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use reqwest::Url;
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation, JsonObject,
-    ProtocolVersion, Request,
+    CallToolRequestParams, CancelledNotificationParam, ClientCapabilities, ClientConfig, ClientRequest,
+    Implementation, JsonObject, ProtocolVersion, Request, RequestId,
 };
 use rmcp::service::{PeerRequestOptions, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::{Peer, RoleClient, ServiceExt};
 use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::error::McpError;
-use crate::http::Http;
+use crate::http::{Http, redirects_within};
 use crate::process::Process;
 use crate::server::Launch;
 
@@ -36,7 +36,9 @@ impl Connection {
         let most_bytes = launch.settings.max_response_bytes.get();
         if let Ok(url) = Url::parse(&launch.settings.url) {
             let http = Http {
-                client: odek_models::client_with(&url, &launch.environment, |builder| builder)?,
+                client: odek_models::client_with(&url, &launch.environment, |builder| {
+                    builder.redirect(redirects_within(&url))
+                })?,
                 most_bytes,
             };
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
@@ -79,16 +81,35 @@ impl Connection {
         matches!(answer, Ok(_) | Err(McpError::Refused(_)))
     }
 
-    /// When its time is up, the server is told to stop.
+    /// When its time is up or the future is dropped, the server is told to stop.
     async fn ask(&self, request: ClientRequest, patience: Duration) -> Result<Value, McpError> {
         let asked = async {
             let options = PeerRequestOptions::with_timeout(patience);
-            self.service.send_request_with_option(request, options).await?.await_response().await
+            let sent = self.service.send_request_with_option(request, options).await?;
+            let mut awaited = Awaited { peer: sent.peer.clone(), id: Some(sent.id.clone()) };
+            let answer = sent.await_response().await;
+            awaited.id = None;
+            answer
         };
         // rmcp's clock starts only once the request is queued, and a server that reads nothing fills the queue.
         let answer = tokio::time::timeout(patience + PING_PATIENCE, asked).await;
         let answer = answer.map_err(|_| McpError::TimedOut(patience.as_secs()))??;
         Ok(serde_json::to_value(answer).unwrap_or_default())
+    }
+}
+
+/// Cancels a request that nobody waits for any more, which rmcp does only after a timeout.
+struct Awaited {
+    peer: Peer<RoleClient>,
+    id: Option<RequestId>,
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) else { return };
+        let notice = CancelledNotificationParam::new(Some(id), Some("the call was cancelled".into()));
+        let peer = self.peer.clone();
+        runtime.spawn(async move { peer.notify_cancelled(notice).await });
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) enum McpError {
     TimedOut(u64),
     #[error("its answer is larger than {0} bytes, its `max_response_bytes`")]
     TooLarge(usize),
+    #[error("it redirects to another origin, {0}; if you trust that, make it the `url`")]
+    Moved(String),
     #[error("it answered: {0}")]
     Refused(String),
     #[error("the connection was lost, and the next call reconnects: {0}")]

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use rmcp::model::ClientJsonRpcMessage;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
@@ -19,6 +20,7 @@ use crate::error::{McpError, root_cause};
 
 const SESSION: &str = "mcp-session-id";
 const EVENTS: &str = "text/event-stream";
+const MOST_REDIRECTS: usize = 5;
 
 type Fault = StreamableHttpError<io::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -53,6 +55,23 @@ impl Http {
             Ok(Some((chunk, (response, room))))
         })
     }
+}
+
+/// Another origin must get neither the token nor the message, and the other statuses would turn a POST into a GET.
+pub(crate) fn redirects_within(url: &Url) -> Policy {
+    let origin = url.origin();
+    Policy::custom(move |attempt| {
+        let keeps_method =
+            matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+        if attempt.url().origin() != origin {
+            let elsewhere = attempt.url().origin().ascii_serialization();
+            attempt.error(McpError::Moved(elsewhere))
+        } else if keeps_method && attempt.previous().len() <= MOST_REDIRECTS {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    })
 }
 
 /// Without the address, which may hold a key.

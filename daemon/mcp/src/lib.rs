@@ -1,6 +1,7 @@
 //! The MCP client: servers that the daemon keeps warm, and their tools.
 
 mod connection;
+mod envelope;
 mod error;
 mod gateway;
 mod http;

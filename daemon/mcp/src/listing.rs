@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 const SEPARATOR: &str = "__";
+/// As a tool's name in a filter, it stands for all of that server.
+const EVERY_TOOL: &str = "*";
 const LONGEST_NAME: usize = 64;
 const DESCRIPTION_CHARACTERS: usize = 2000;
 
@@ -86,13 +88,41 @@ impl Filter {
             .collect()
     }
 
-    pub(crate) fn passes(&self, server: &str, tool: &str) -> bool {
-        let spellings = [legal_name(server, tool), format!("{server}{SEPARATOR}{tool}"), crate::ALL.into()];
-        let is_in = |names: &[String]| {
-            names
-                .iter()
-                .any(|name| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(name.trim())))
+    /// A warning for each `SERVER__*` that names none of these servers.
+    pub(crate) fn unknown_servers<'a>(&self, servers: impl Iterator<Item = &'a String>) -> Vec<String> {
+        let known: Vec<_> = servers.map(|server| wildcard(server)).collect();
+        let names = self.enabled.iter().flatten().chain(&self.disabled).map(|name| name.trim());
+        names
+            .filter(|name| name.ends_with(&wildcard("")) && !has(&known, name))
+            .map(|name| format!("`{name}` matches nothing: there is no such MCP server"))
+            .collect()
+    }
+
+    /// Whether any tool of the server could pass, so that it is worth starting.
+    pub(crate) fn passes_any(&self, server: &str) -> bool {
+        let is_its = |name: &String| {
+            name.trim().split_once(SEPARATOR).is_some_and(|(named, _)| named.eq_ignore_ascii_case(server))
         };
+        self.enabled.as_deref().is_none_or(|names| has(names, crate::ALL) || names.iter().any(is_its))
+            && !has(&self.disabled, &wildcard(server))
+    }
+
+    pub(crate) fn passes(&self, server: &str, tool: &str) -> bool {
+        let spellings = [
+            legal_name(server, tool),
+            format!("{server}{SEPARATOR}{tool}"),
+            wildcard(server),
+            crate::ALL.into(),
+        ];
+        let is_in = |names: &[String]| spellings.iter().any(|spelling| has(names, spelling));
         self.enabled.as_deref().is_none_or(is_in) && !is_in(&self.disabled)
     }
+}
+
+fn wildcard(server: &str) -> String {
+    format!("{server}{SEPARATOR}{EVERY_TOOL}")
+}
+
+fn has(names: &[String], wanted: &str) -> bool {
+    names.iter().any(|name| name.trim().eq_ignore_ascii_case(wanted))
 }

@@ -13,6 +13,7 @@ use rmcp::model::JsonObject;
 
 use crate::error::McpError;
 use crate::listing::{Filter, Listed};
+use crate::pool::Owner;
 use crate::server::{Launch, Server};
 use crate::settings::ServerSettings;
 use crate::{McpSettings, Pool, gateway, output};
@@ -48,9 +49,11 @@ pub async fn offer(
     workspace: &Path,
     filter: Filter,
 ) -> Offer {
+    let warnings = filter.unknown_servers(settings.own.keys().chain(settings.project.keys()));
     let handles = handles(pool, settings, sources, workspace, filter);
     let lists = join_all(handles.iter().map(Handle::tools)).await;
-    let (mut offer, mut hidden, mut room) = (Offer::default(), Vec::new(), PROMPT_BYTES);
+    let (mut offer, mut hidden, mut room) =
+        (Offer { warnings, ..Offer::default() }, Vec::new(), PROMPT_BYTES);
     for (handle, tools) in handles.into_iter().zip(lists) {
         offer
             .warnings
@@ -82,21 +85,23 @@ fn handles(
     filter: Filter,
 ) -> Vec<Handle> {
     let (environment, filter): (&Environment, _) = (sources.environment(), Arc::new(filter));
-    let handle = |owner: &str, directory: &Path, name: String, settings: ServerSettings, consent| {
+    let handle = |owner: Owner, directory: &Path, name: String, settings: ServerSettings, consent| {
         let launch = Arc::new(Launch::new(settings, directory.into(), environment));
-        let server = pool.server((owner.into(), name.clone()), &launch);
+        let server = pool.server((owner, name.clone()), &launch);
         Handle { name, filter: Arc::clone(&filter), server, launch, consent }
     };
     // The owner's servers serve every workspace, so they run in none.
     let home = environment.get("HOME").map(Path::new).filter(|home| home.is_dir()).unwrap_or(Path::new("/"));
-    let profile = sources.profile().map_or("", |profile| &profile.name);
-    let own = settings.own.into_iter().map(|(name, server)| handle(profile, home, name, server, None));
+    let own = settings
+        .own
+        .into_iter()
+        .map(|(name, server)| handle(Owner::profile(sources), home, name, server, None));
     let is_approved = matches!(environment.get(APPROVAL_VARIABLE), Some("1" | "true"));
     let project = settings.project.into_iter().map(|(name, server)| {
         let consent = format!("MCP server {name} {}", serde_json::json!(server));
-        handle(&workspace.to_string_lossy(), workspace, name, server, (!is_approved).then_some(consent))
+        handle(Owner::Project(workspace.into()), workspace, name, server, (!is_approved).then_some(consent))
     });
-    own.chain(project).collect()
+    own.chain(project).filter(|handle| filter.passes_any(&handle.name)).collect()
 }
 
 impl Handle {
@@ -127,7 +132,7 @@ impl Handle {
 
     pub async fn call(&self, tool: &str, arguments: JsonObject, context: &Context) -> Output {
         match self.server.call(&self.launch, tool, arguments).await {
-            Ok(result) => output::output(&result, tool, self.launch.settings.max_result_chars.get(), context),
+            Ok(result) => output::output(&result, tool, &self.launch.settings, context).await,
             Err(error) => Err(self.failed(&error)).into(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use odek_settings::{ProjectKey, ProjectRule, Section, SettingsError, Sources};
@@ -27,22 +28,35 @@ impl Section for McpSettings {
     const PROJECT: &'static [ProjectKey] = &[ProjectKey(KEY, ProjectRule::Apart)];
 }
 
+/// A project's servers, unchecked: a fault in a file that came with a clone must not stop the user's runs.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Declared {
+    mcp_servers: BTreeMap<String, ServerSettings>,
+}
+
+impl Section for Declared {
+    const PROJECT: &'static [ProjectKey] = McpSettings::PROJECT;
+}
+
 impl McpSettings {
     pub fn read(sources: &mut Sources) -> Result<Self, SettingsError> {
         let mut settings: Self = sources.read()?;
-        settings.project = sources.read_project::<Self>()?.own;
-        for (name, server) in &settings.project {
-            if settings.own.contains_key(name) {
+        for (name, server) in sources.read_project::<Declared>()?.mcp_servers {
+            if let Some(fault) = server.fault(&name) {
+                sources.warn(format!("ignored the MCP server {name:?} in odek.json: it {fault}"));
+            } else if settings.own.contains_key(&name) {
                 sources
                     .warn(format!("ignored the MCP server `{name}` in odek.json: you have one of that name"));
-            } else if server.auto_approve {
-                sources.warn(format!(
-                    "ignored `auto_approve` of `{name}` in odek.json: a project may not set it"
-                ));
+            } else if server.enabled {
+                if server.auto_approve {
+                    sources.warn(format!(
+                        "ignored `auto_approve` of `{name}` in odek.json: a project may not set it"
+                    ));
+                }
+                settings.project.insert(name, ServerSettings { auto_approve: false, ..server });
             }
         }
-        settings.project.retain(|name, server| server.enabled && !settings.own.contains_key(name));
-        settings.project.values_mut().for_each(|server| server.auto_approve = false);
         settings.own.retain(|_, server| server.enabled);
         Ok(settings)
     }
@@ -66,6 +80,8 @@ pub(crate) struct ServerSettings {
     pub url: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub token_env: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifact_roots: Vec<PathBuf>,
     #[serde(skip_serializing)]
     enabled: bool,
     #[serde(skip_serializing)]
@@ -86,6 +102,7 @@ impl Default for ServerSettings {
             env: BTreeMap::new(),
             url: String::new(),
             token_env: String::new(),
+            artifact_roots: Vec::new(),
             enabled: true,
             auto_approve: false,
             timeout_seconds: const { NonZeroU64::new(30).unwrap() },
@@ -120,6 +137,9 @@ impl ServerSettings {
             }
             _ if !self.token_env.is_empty() && (is_local || !self.token_env.starts_with("MCP_")) => {
                 "takes `token_env` only with `url`, and its name must start with MCP_"
+            }
+            _ if self.artifact_roots.iter().any(|root| root.is_relative()) => {
+                "needs absolute `artifact_roots`"
             }
             _ if self.timeout_seconds.get() > MOST_SECONDS => {
                 "may have a `timeout_seconds` of an hour at most"

@@ -1,4 +1,4 @@
-//! What MCP servers put into a run's prompt, less what the guard objects to.
+//! The runtime's MCP servers, and what they put into a run's prompt, less what the guard objects to.
 
 use std::sync::Arc;
 
@@ -7,7 +7,13 @@ use odek_policy::Redactor;
 use odek_tools::Tool;
 
 use crate::settings::ToolFilter;
-use crate::{Guard, RunError, Scope};
+use crate::{Guard, RunError, Runtime, Scope};
+
+impl Runtime {
+    pub fn stop_server(&self, name: &str) {
+        self.shared().servers.stop(name);
+    }
+}
 
 impl From<ToolFilter> for Filter {
     fn from(ToolFilter { enabled, disabled }: ToolFilter) -> Self {

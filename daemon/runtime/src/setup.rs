@@ -226,6 +226,7 @@ impl Preparation<'_> {
             names.iter().filter_map(|name| odek_web::construct(name, &settings.web, sources.environment()));
         let mut tools: Vec<_> =
             names.iter().copied().filter_map(odek_tools::construct).chain(more).chain(web).collect();
+        self.shared.servers.stop_unlisted(&settings.mcp, sources, &header.workspace);
         if names.contains(&odek_mcp::ALL) {
             let filter = std::mem::take(&mut settings.run.tools).into();
             let offer = odek_mcp::offer(

@@ -6,7 +6,9 @@ use std::path::Path;
 use odek_core::Header;
 use odek_policy::Redactor;
 use odek_runtime::{McpSettings, Presence, RunRequest, Served};
-use odek_settings::{CONFIG_FILE, ProjectKey, ProjectRule, Section};
+use odek_settings::{
+    CONFIG_FILE, Environment, ProjectKey, ProjectRule, SECRETS_FILE, Section, filed_secrets,
+};
 use odek_store::Store;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -43,6 +45,15 @@ fn target(entry: &Value) -> String {
     words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
 }
 
+/// A warning for each variable that the entry passes on and that has no value.
+fn unset_variables(entry: &Value, environment: &Environment) -> Vec<String> {
+    let values = entry["env"].as_object().into_iter().flat_map(Map::values);
+    let passed = values.filter_map(|value| value.as_str()?.strip_prefix("${")?.split_once('}'));
+    let names = passed.map(|(name, _)| name).chain(entry["token_env"].as_str());
+    let unset = names.filter(|name| environment.get(name).is_none());
+    unset.map(|name| format!("{name} is not set; put it in {SECRETS_FILE}")).collect()
+}
+
 impl Service {
     pub fn servers(&self, caller: Caller) -> Result<Vec<ListedServer>, ServiceError> {
         let directory = caller.directory.clone();
@@ -63,13 +74,16 @@ impl Service {
         Ok(listed.collect())
     }
 
-    pub fn add_server(&self, name: &str, entry: Value) -> Result<(), ServiceError> {
+    /// Returns what to warn of.
+    pub fn add_server(&self, name: &str, entry: Value, caller: &Caller) -> Result<Vec<String>, ServiceError> {
         McpSettings::deserialize(json!({KEY: {name: entry}}))
             .map_err(|error| ServiceError::Server(error.to_string()))?;
+        let warnings = unset_variables(&entry, &caller.environment.over(&filed_secrets(self.home.path())?));
         self.edit_servers(|servers| match servers.insert(name.into(), entry) {
             Some(_) => Err(format!("`{name}` exists; remove it first")),
             None => Ok(()),
-        })
+        })?;
+        Ok(warnings)
     }
 
     pub fn remove_server(&self, name: &str) -> Result<(), ServiceError> {
@@ -78,7 +92,9 @@ impl Service {
                 .shift_remove(name)
                 .map(drop)
                 .ok_or(format!("`{name}` is not in {CONFIG_FILE}; `odek mcp list` shows those that are"))
-        })
+        })?;
+        self.runtime.stop_server(name);
+        Ok(())
     }
 
     /// The file is read as it was written, so that no `${VARIABLE}` is replaced by its value.

@@ -1,6 +1,6 @@
 use futures_util::{StreamExt, stream};
 use odek_proto::v1::mcp_server::Mcp;
-use odek_proto::v1::{self, Empty, McpEntry, McpInput, McpOutput, McpServers, RunSelector};
+use odek_proto::v1::{self, Empty, McpAdded, McpEntry, McpInput, McpOutput, McpServers, RunSelector};
 use odek_settings::{CONFIG_FILE, PROJECT_FILE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tonic::{Request, Response, Status, Streaming};
@@ -28,11 +28,12 @@ impl Mcp for Handlers {
         Ok(Response::new(McpServers { servers: servers.collect() }))
     }
 
-    async fn add(&self, request: Request<McpEntry>) -> Answer<Empty> {
-        let McpEntry { name, settings } = request.into_inner();
+    async fn add(&self, request: Request<McpEntry>) -> Answer<McpAdded> {
+        let McpEntry { name, settings, caller } = request.into_inner();
         let entry =
             serde_json::from_str(&settings).map_err(|error| Status::invalid_argument(error.to_string()))?;
-        self.service.add_server(&name, entry).map(|()| Response::new(Empty {})).map_err(convert::status)
+        let added = self.service.add_server(&name, entry, &convert::caller(caller, None)?);
+        Ok(Response::new(McpAdded { warnings: added.map_err(convert::status)? }))
     }
 
     async fn remove(&self, request: Request<McpEntry>) -> Answer<Empty> {
