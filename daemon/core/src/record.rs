@@ -82,6 +82,9 @@ pub struct Header {
     pub workspace: PathBuf,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
+    /// The chat that its answers go to, such as `telegram:12`. That decides what it may remember.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience: Option<String>,
     /// Its messages are a model's words, which outside content may have steered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tainted: bool,

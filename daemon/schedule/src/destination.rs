@@ -55,6 +55,15 @@ impl Destination {
         origin.0.parse().unwrap_or_default()
     }
 
+    /// Who reads what is sent there, unless that is only the owner of this machine. Topics are of one chat.
+    pub fn audience(&self) -> Option<String> {
+        match self {
+            Self::Telegram { chat_id, .. } => Some(format!("telegram:{}", chat_id.unwrap_or(0))),
+            Self::Webhook { .. } => Some("webhook".into()),
+            Self::Owner | Self::Log | Self::Stdout => None,
+        }
+    }
+
     pub(crate) fn is_owner(&self) -> bool {
         *self == Self::Owner
     }

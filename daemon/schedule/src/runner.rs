@@ -207,7 +207,15 @@ impl Scheduler {
         sources.overrule(&json!({"dangerous": schedules.dangerous, "timezone": job.timezone}));
         let (id, origin, profile) = (id.into(), job.origin(), job.profile.clone());
         Ok(RunRequest {
-            header: Header { id, origin, workspace, profile, tainted: job.by_model, ..Header::default() },
+            header: Header {
+                id,
+                origin,
+                workspace,
+                profile,
+                audience: self.destination(job).audience(),
+                tainted: job.by_model,
+                ..Header::default()
+            },
             is_new,
             message: is_new.then(|| UserMessage::new(message(job))),
             refs: Vec::new(),

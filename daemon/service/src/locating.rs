@@ -73,7 +73,13 @@ impl Service {
 
 fn header_for(id: String, caller: &Caller) -> Header {
     let (origin, workspace) = (caller.origin.clone(), caller.directory.clone());
-    Header { id, origin, workspace, ..Header::default() }
+    Header {
+        id,
+        audience: odek_schedule::Destination::of(&origin).audience(),
+        origin,
+        workspace,
+        ..Header::default()
+    }
 }
 
 /// A kind of session that a command looks for when it is given no id.
