@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-/// A PNG's first bytes are enough for a mock.
-pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+/// A PNG's frame is enough for a mock.
+pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\0IEND\0\0\0\0";
 /// Each vendor's own format, with models of both generations.
 const OFFICIAL: [(&str, &str); 7] = [
     ("openai", "gpt-4.1"),

@@ -120,7 +120,10 @@ fn only_the_chosen_tools_are_offered_or_run() {
             "delegate_tasks",
             "plan",
             "web_fetch",
-            "http_request"
+            "http_request",
+            "memory",
+            "session_search",
+            "skill_save"
         ]
     );
     assert!(!rig.work.join("ran").exists());

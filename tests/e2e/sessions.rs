@@ -77,7 +77,10 @@ fn a_session_keeps_its_workspace_model_prompt_and_tools() {
             "delegate_tasks",
             "plan",
             "web_fetch",
-            "http_request"
+            "http_request",
+            "memory",
+            "session_search",
+            "skill_save"
         ]
     );
 }

@@ -83,7 +83,10 @@ fn a_project_can_tighten_but_not_loosen_or_redirect() {
             "delegate_tasks",
             "plan",
             "web_fetch",
-            "http_request"
+            "http_request",
+            "memory",
+            "session_search",
+            "skill_save"
         ]
     );
     assert_has(&request.system(), "sandbox");

@@ -76,7 +76,7 @@ fn fetched(site: &Site, settings: Value, paths: &[&str]) -> Vec<String> {
 }
 
 /// One page, with these drawing operators. It can draw itself as `/Self`.
-fn pdf(content: &str) -> String {
+pub fn pdf(content: &str) -> String {
     let resources = "/Resources <</Font <</F 5 0 R>> /XObject <</Self 4 0 R>>>>";
     let objects = [
         "<</Type /Catalog /Pages 2 0 R>>".to_owned(),

@@ -10,7 +10,9 @@ mod init;
 mod input;
 mod jobs;
 mod keyboard;
+mod knowledge;
 mod mcp;
+mod memory;
 mod model;
 mod options;
 mod policy;
@@ -18,8 +20,10 @@ mod profile;
 mod repl;
 mod run;
 mod schedule;
+mod search;
 mod service;
 mod session;
+mod skill;
 mod status;
 mod subagent;
 mod telegram;
@@ -64,8 +68,14 @@ enum Command {
     Cancel(run::Cancel),
     /// Do one task without asking, within a mandate, and print a JSON report
     Subagent(subagent::Subagent),
-    /// List, show, trim and delete saved sessions
+    /// List, show, search, trim and delete saved sessions
     Session(session::Session),
+    /// List, review, import and switch the procedures that the agent can follow
+    Skill(skill::Skill),
+    /// See, review and correct what the agent remembers
+    Memory(memory::Memory),
+    /// Give the agent documents to search
+    Knowledge(knowledge::Knowledge),
     /// List, read and stop the commands that sessions run in the background
     Jobs(jobs::Jobs),
     /// Run tasks at set times
@@ -135,6 +145,9 @@ impl Cli {
             Command::Restore(command) => return command.execute().await,
             Command::Status(report) => return status::status(report).await,
             Command::Doctor(report) => return status::doctor(report).await,
+            Command::Knowledge(command) => return command.execute().await,
+            Command::Skill(command) => command.execute().await,
+            Command::Memory(command) => command.execute().await,
             Command::Cleanup(command) => command.execute().await,
             Command::Backup(command) => command.execute().await,
             Command::Daemon(command) => return command.execute().await,

@@ -5,6 +5,7 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use odek_proto::v1;
 
 use super::guard::GuardFlags;
+use super::memory::MemoryFlags;
 
 #[derive(Args)]
 pub(super) struct Settings {
@@ -46,6 +47,8 @@ pub(super) struct Settings {
     budgets: Budgets,
     #[command(flatten)]
     guard: GuardFlags,
+    #[command(flatten)]
+    memory: MemoryFlags,
 }
 
 #[derive(Args)]
@@ -221,6 +224,7 @@ impl Settings {
                 max_cost_usd: budgets.max_cost_usd,
             }),
             guard: Some(self.guard.options()),
+            memory: Some(self.memory.options()),
             planning: switch(self.planning, self.no_planning).map(|enabled| v1::Planning { enabled }),
             ..self.view.options()
         }

@@ -7,6 +7,7 @@ use odek_proto::v1::transcript_part::Part;
 use odek_proto::v1::{CleanupRequest, ListRequest, SessionSelector, TrimRequest};
 use serde_json::json;
 
+use super::search::{self, Search};
 use crate::CtlError;
 use crate::connection::{Connection, Transport};
 use crate::render::{self, Report};
@@ -43,6 +44,8 @@ enum Verb {
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         id: Option<String>,
     },
+    /// Search all that was said, in compacted history too
+    Search(Search),
     /// Delete a session
     #[command(visible_alias = "rm")]
     Delete { id: String },
@@ -68,6 +71,13 @@ impl Session {
                 let selector = SessionSelector { id: id.unwrap_or_default() };
                 let found = daemon.call(async |to| sessions(to).context(selector.clone()).await).await?;
                 report.print(&found, render::context(&found))
+            }
+            Verb::Search(search) => {
+                let request = search.request(None)?;
+                search::show(
+                    &daemon.call(async |to| sessions(to).search(request.clone()).await).await?,
+                    &report,
+                )
             }
             Verb::Delete { id } => {
                 daemon.call(async |to| sessions(to).delete(SessionSelector { id: id.clone() }).await).await?;

@@ -5,6 +5,7 @@ mod audit;
 mod background;
 mod models;
 mod narration;
+pub(crate) mod recall;
 pub(crate) mod rich;
 mod run;
 mod schedule;
@@ -25,6 +26,7 @@ pub(crate) use approvals::{
 pub(crate) use audit::{audit_records, chain_verdict, reviews};
 pub(crate) use background::background_jobs;
 pub(crate) use models::{accounts, catalogs, chain, spending, verification};
+pub(crate) use narration::Narrator;
 pub(crate) use run::{Answer, RunView};
 pub(crate) use schedule::{job, job_runs, jobs, overview, profile_checks, profiles, slots};
 pub(crate) use servers::servers;

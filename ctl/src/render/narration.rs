@@ -19,8 +19,8 @@ enum Mode {
     Off,
 }
 
-pub(super) struct Narrator {
-    pub out: Stderr,
+pub(crate) struct Narrator {
+    pub(super) out: Stderr,
     mode: Mode,
     /// The label and tenth of the last progress line, where lines cannot be replaced.
     reported: (String, u64),
@@ -29,6 +29,10 @@ pub(super) struct Narrator {
 impl Narrator {
     pub fn new() -> Self {
         Self { out: Stderr::new(), mode: Mode::Engaging, reported: Default::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.out.clear();
     }
 
     pub fn configure(&mut self, started: &Started) {
@@ -113,6 +117,10 @@ pub(super) fn verb(tool: &str) -> String {
         "schedule" => "⏰ Scheduling".into(),
         "plan" => "📋 Planning:".into(),
         "delegate_tasks" => "👥 Delegating".into(),
+        "memory" => "🧠 Memory:".into(),
+        "session_search" | "knowledge_search" => "🔍 Looking up".into(),
+        "skill_load" => "📘 Reading the skill".into(),
+        "skill_save" => "📘 Saving the skill".into(),
         "query" => "🔍 Querying".into(),
         "exec" => "📝 Storing".into(),
         other => format!("🔨 {other}"),

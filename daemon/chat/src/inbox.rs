@@ -41,6 +41,7 @@ pub struct Said {
     pub text: String,
     /// Set in a group.
     pub speaker: Option<String>,
+    pub sender: i64,
     pub files: Vec<Media>,
     pub quotes: Vec<Quote>,
     /// The messages of one album share it.
@@ -107,7 +108,7 @@ impl Incoming {
 
 impl Said {
     pub(crate) fn goes_on_in(&self, next: &Self) -> bool {
-        self.speaker == next.speaker && (self.is_cut || (next.is_forward && next.album.is_none()))
+        self.sender == next.sender && (self.is_cut || (next.is_forward && next.album.is_none()))
     }
 
     /// Takes in another message that belongs to it.

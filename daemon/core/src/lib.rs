@@ -24,7 +24,7 @@ pub use context::{Compaction, Recap, Share, estimated_tokens, reply_room};
 pub use external_ref::{ExternalRef, RefError};
 pub use history::Prompt;
 pub use message::{
-    Attachment, Block, Content, Finish, Image, Message, Outcome, Reply, ToolCall, ToolResult, Usage,
+    Attachment, Block, Content, FACTS, Finish, Image, Message, Outcome, Reply, ToolCall, ToolResult, Usage,
     UserMessage, preview,
 };
 pub use plan::{Plan, Step, StepStatus};

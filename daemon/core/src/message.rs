@@ -7,6 +7,9 @@ use std::ops::AddAssign;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+/// The name of the recalled note that holds the facts. The newest one stays in the window.
+pub const FACTS: &str = "memory";
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
     User(UserMessage),
@@ -37,6 +40,12 @@ pub struct UserMessage {
     pub attachments: Vec<Attachment>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// What odek has brought to mind for it: memories and skills.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recalled: Vec<Attachment>,
+    /// In a group, who has written it: a name, `#`, and a number that only they have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<String>,
     /// Its numbers in a surface's inbox, by which the surface knows after a crash that it has been taken.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub receipts: Vec<u64>,
@@ -82,20 +91,38 @@ impl UserMessage {
     }
 
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        [&mut self.text].into_iter().chain(self.attachments.iter_mut().map(|file| &mut file.text))
+        [&mut self.text]
+            .into_iter()
+            .chain(self.attachments.iter_mut().chain(&mut self.recalled).map(|file| &mut file.text))
     }
 
     pub fn attached_names(&self) -> impl Iterator<Item = &String> {
         self.attachments.iter().map(|file| &file.name).chain(self.images.iter().map(|image| &image.name))
     }
 
-    /// The text as the model reads it: attachments first, each between two marker lines.
+    /// What the user has typed, without the time and the name that were put before it.
+    pub fn words(&self) -> &str {
+        let after_time = self.text.strip_prefix("[local time: ").and_then(|rest| rest.split_once("] "));
+        let text = after_time.map_or(&*self.text, |(_, text)| text);
+        text.split_once(": ").filter(|_| self.speaker.is_some()).map_or(text, |(_, words)| words)
+    }
+
+    /// The text as the model reads it: what was recalled and attached first, each between two marker lines.
     pub fn rendered(&self) -> Cow<'_, str> {
-        if self.attachments.is_empty() {
+        self.after(&self.recalled)
+    }
+
+    /// The same, as the user sent it.
+    pub fn as_sent(&self) -> Cow<'_, str> {
+        self.after(&[])
+    }
+
+    fn after(&self, notes: &[Attachment]) -> Cow<'_, str> {
+        if notes.is_empty() && self.attachments.is_empty() {
             return Cow::Borrowed(&self.text);
         }
         let mut out = String::new();
-        for Attachment { name, text } in &self.attachments {
+        for Attachment { name, text } in notes.iter().chain(&self.attachments) {
             let line_end = if text.ends_with('\n') { "" } else { "\n" };
             let _ = write!(out, "--- {name} ---\n{text}{line_end}--- end {name} ---\n\n");
         }

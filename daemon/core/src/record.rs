@@ -44,6 +44,8 @@ pub enum Record {
     Delay(String),
     /// Words for the user that must reach them even where nobody watches the run.
     Alert(String),
+    /// A tool has brought outside content from this place, though it stayed on this machine.
+    Tainted(String),
     Job(JobNews),
     Child(ChildNews),
     /// The whole plan, after a change.
@@ -75,6 +77,19 @@ pub enum Record {
     End(End),
 }
 
+impl Record {
+    /// Whether outside content comes into the session with it.
+    pub fn taints(&self) -> bool {
+        match self {
+            Self::Session(header) => header.tainted,
+            Self::User(message) => message.tainted,
+            Self::Intent(intent) => intent.taints,
+            Self::Child(news) => news.taints(),
+            other => matches!(other, Self::Tainted(_)),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub id: String,
@@ -100,6 +115,16 @@ pub struct Origin(pub String);
 
 impl Origin {
     const JOB: &str = "job:";
+    const CHILD: &str = "subagent:";
+
+    pub fn below(parent: &str) -> Self {
+        Self(format!("{}{parent}", Self::CHILD))
+    }
+
+    /// For a sub-agent, its parent's id, which is empty if the user has started it.
+    pub fn parent(&self) -> Option<&str> {
+        self.0.strip_prefix(Self::CHILD)
+    }
 
     pub fn of_job(id: &str) -> Self {
         Self(format!("{}{id}", Self::JOB))

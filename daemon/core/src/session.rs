@@ -6,8 +6,8 @@ use crate::context::{Measure, epoch_weight};
 use crate::history::History;
 use crate::turn::Turn;
 use crate::{
-    ChildEvent, Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Plan, Prompt, Question,
-    Record, Status, Time, ToolCall, Usage,
+    Attachment, ChildEvent, Choice, Entry, Epoch, ExternalRef, Header, JobNews, Message, Permit, Plan,
+    Prompt, Question, Record, Status, Time, ToolCall, Usage,
 };
 
 const MOST_RECEIPTS: usize = 1024;
@@ -87,11 +87,10 @@ impl Session {
         self.seq = entry.seq;
         self.updated = entry.at;
         self.turn.observe(&entry, &self.history, &self.epoch);
+        self.is_tainted |= entry.record.taints();
+        self.was_sent_taint |= entry.record.taints() && !matches!(entry.record, Record::Intent(_));
         match entry.record {
-            Record::Session(header) => {
-                self.was_sent_taint = header.tainted;
-                (self.is_tainted, self.header, self.created) = (header.tainted, header, entry.at)
-            }
+            Record::Session(header) => (self.header, self.created) = (header, entry.at),
             Record::Epoch(epoch) => {
                 (self.epoch_bytes, self.epoch) = (epoch_weight(&epoch), epoch);
                 self.history.rewritten();
@@ -103,8 +102,7 @@ impl Session {
             }
             Record::User(message) => {
                 (self.turns, self.addressed) = (self.turns + 1, entry.at);
-                self.is_tainted |= message.tainted;
-                self.was_sent_taint |= message.tainted;
+
                 self.receipts.extend(&message.receipts);
                 self.receipts.drain(..self.receipts.len().saturating_sub(MOST_RECEIPTS));
                 self.history.push_user(message);
@@ -123,7 +121,6 @@ impl Session {
             }
             Record::Answer { call_id, choice } => self.take_answer(&call_id, choice),
             Record::Intent(intent) => {
-                self.is_tainted |= intent.taints;
                 self.fetches.extend(intent.taints.then(|| (intent.call_id.clone(), intent.subject)));
                 if let Some(open) = self.history.awaiting(&intent.call_id) {
                     open.started = true;
@@ -137,8 +134,6 @@ impl Session {
             }
             Record::Plan(plan) => self.plan = plan,
             Record::Child(news) => {
-                self.is_tainted |= news.taints();
-                self.was_sent_taint |= news.taints();
                 let waiting = self.history.open.iter_mut().find(|open| open.started && open.result.is_none());
                 if let (Some(open), ChildEvent::Completed { report, .. }) = (waiting, news.what) {
                     open.reports += &format!("\nSub-agent {}: {report}", news.task_index);
@@ -154,6 +149,7 @@ impl Session {
             Record::Job(JobNews::Started { job_id, .. }) => drop(self.jobs.insert(job_id)),
             Record::Job(JobNews::Exited(exit)) => drop(self.jobs.remove(&exit.job_id)),
             Record::Notice(_)
+            | Record::Tainted(_)
             | Record::Delay(_)
             | Record::Alert(_)
             | Record::Exceeded { .. }
@@ -189,6 +185,16 @@ impl Session {
         &self.history.messages
     }
 
+    /// The same, without the summary that stands for earlier ones.
+    pub fn spoken(&self) -> &[Message] {
+        self.messages().get(usize::from(self.history.recap.is_some())..).unwrap_or_default()
+    }
+
+    /// What the window holds of memories and skills, newest first.
+    pub fn recalled(&self) -> impl Iterator<Item = &Attachment> {
+        recalled(self.messages())
+    }
+
     /// From now on, keeps the messages that compaction removes, for [`Self::into_transcript`].
     pub fn keep_transcript(&mut self) {
         self.history.archive.get_or_insert_default();
@@ -204,8 +210,9 @@ impl Session {
     /// What the user has typed and the window still holds. A summary's words are a model's.
     pub fn user_texts(&self) -> impl Iterator<Item = &str> {
         let recap = self.history.recap.iter().flat_map(|recap| &recap.tasks);
-        let messages = self.messages().iter().skip(usize::from(self.history.recap.is_some()));
-        let typed = messages
+        let typed = self
+            .spoken()
+            .iter()
             .filter_map(|message| if let Message::User(said) = message { Some(&said.text) } else { None });
         recap.chain(typed).map(String::as_str)
     }
@@ -243,4 +250,11 @@ impl Session {
     pub fn excess_over(&self, keep: usize) -> usize {
         self.history.excess_over(keep)
     }
+}
+
+pub(crate) fn recalled(messages: &[Message]) -> impl Iterator<Item = &Attachment> {
+    messages
+        .iter()
+        .rev()
+        .flat_map(|message| if let Message::User(said) = message { &said.recalled[..] } else { &[] })
 }

@@ -38,3 +38,5 @@ pub use settings::ExecSettings;
 pub const UNDONE_FILE: &str = "undone.txt";
 /// In a session's folder: the files that the user has sent.
 pub const MEDIA_FOLDER: &str = "media";
+/// The same for the files of the skills that it has loaded.
+pub const SKILLS_FOLDER: &str = "skills";

@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 use crate::audio;
 use crate::chat::Chat;
 use crate::decode::{self, Sampler};
+use crate::embedding::{Encoder, Texts};
 use crate::error::{Error, Result};
 use crate::events::{Client, Outcome};
 use crate::fetch;
@@ -28,6 +29,7 @@ pub struct Job {
 pub enum Task {
     Reply(Request),
     Transcribe(Recording),
+    Embed(Texts),
 }
 
 impl Task {
@@ -35,6 +37,7 @@ impl Task {
         match self {
             Self::Reply(request) => &request.model,
             Self::Transcribe(recording) => &recording.model,
+            Self::Embed(texts) => &texts.model,
         }
     }
 }
@@ -42,7 +45,7 @@ impl Task {
 /// Must be called inside the runtime, which downloads then use.
 pub fn start(cache: PathBuf, threads: ThreadPool) -> mpsc::Sender<Job> {
     let (jobs, queue) = mpsc::channel();
-    let mut engine = Engine { cache, runtime: Handle::current(), loaded: None, whisper: None };
+    let mut engine = Engine { cache, runtime: Handle::current(), loaded: None, whisper: None, encoder: None };
     thread::spawn(move || {
         // On one of the pool's own threads, sharing out work needs no hand-over.
         threads.install(move || queue.iter().for_each(|job| engine.serve(&job)));
@@ -56,6 +59,7 @@ struct Engine {
     loaded: Option<Loaded>,
     /// Kept beside the chat model, since a voice note is followed by a reply.
     whisper: Option<Whisper>,
+    encoder: Option<Encoder>,
 }
 
 impl Engine {
@@ -74,8 +78,20 @@ impl Engine {
         let outcome = match task {
             Task::Reply(request) => self.reply(request, client)?,
             Task::Transcribe(recording) => self.transcribe(recording, client)?,
+            Task::Embed(texts) => self.embed(texts, client)?,
         };
         client.finish(&outcome)
+    }
+
+    fn embed(&mut self, texts: &Texts, client: &Client) -> Result<Outcome> {
+        let folder = self.runtime.block_on(fetch::locate_encoder(&texts.model, &self.cache, client))?;
+        let encoder = self
+            .encoder
+            .take()
+            .filter(|encoder| encoder.folder == folder)
+            .map_or_else(|| Encoder::load(folder), Ok)?;
+        self.encoder.insert(encoder).answer(texts, client)?;
+        Ok(Outcome { complete: true, ..Outcome::default() })
     }
 
     fn transcribe(&mut self, recording: &Recording, client: &Client) -> Result<Outcome> {

@@ -3,12 +3,13 @@
 //! The daemon starts it on demand and speaks Chat Completions to it over a Unix socket.
 //! `server` queues requests for the `engine` thread, which finds the model (`fetch`), loads it
 //! (`model`, `vocab`), writes the prompt in the model's format (`chat`) and generates the
-//! reply (`decode`). A recording takes the same queue, to `audio` and then `whisper`.
+//! reply (`decode`). A recording takes the same queue, to `audio` and then `whisper`, and texts to `embedding`.
 //! The worker never runs a tool and keeps nothing on disk but models.
 
 mod audio;
 mod chat;
 mod decode;
+mod embedding;
 mod engine;
 mod error;
 mod events;

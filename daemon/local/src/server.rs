@@ -31,6 +31,8 @@ use crate::whisper::Recording;
 const CHAT: &str = "/v1/chat/completions";
 /// Takes the audio as its body and `model` and `language` in its query, and answers as `CHAT` does.
 const SPEECH: &str = "/v1/speech";
+/// Takes a request for embeddings, and answers as `CHAT` does, with their JSON as the text.
+const EMBEDDINGS: &str = "/v1/embeddings";
 const MAX_BODY_BYTES: usize = 32 << 20;
 /// Tells a client that is queued, or waiting for a long tool call, that the worker lives.
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
@@ -98,6 +100,7 @@ async fn run(
     let shared = Shared { jobs, in_flight };
     let router = Router::new()
         .route(CHAT, post(complete).fallback(unknown_route))
+        .route(EMBEDDINGS, post(embed).fallback(unknown_route))
         .route(SPEECH, post(transcribe).fallback(unknown_route))
         .fallback(unknown_route)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
@@ -128,6 +131,12 @@ async fn transcribe(State(shared): State<Arc<Shared>>, uri: Uri, body: Body) -> 
     enqueue(shared, body, |audio| Recording::parse(uri.query().unwrap_or(""), audio).map(Task::Transcribe))
 }
 
+async fn embed(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+    enqueue(shared, body, |json| {
+        serde_json::from_slice(&json).map(Task::Embed).map_err(|error| Error::Request(error.to_string()))
+    })
+}
+
 fn enqueue(shared: Arc<Shared>, body: Body, parse: impl FnOnce(Bytes) -> Result<Task>) -> Response {
     let in_flight = InFlight::begin(shared);
     let task = match body.map(parse) {
@@ -151,7 +160,10 @@ fn enqueue(shared: Arc<Shared>, body: Body, parse: impl FnOnce(Bytes) -> Result<
 }
 
 async fn unknown_route() -> Response {
-    refuse(StatusCode::NOT_FOUND, &Error::Request(format!("only POST {CHAT} and {SPEECH} are served")))
+    refuse(
+        StatusCode::NOT_FOUND,
+        &Error::Request(format!("only POST {CHAT}, {SPEECH} and {EMBEDDINGS} are served")),
+    )
 }
 
 fn refuse(status: StatusCode, error: &Error) -> Response {

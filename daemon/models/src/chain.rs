@@ -138,6 +138,11 @@ impl Chain {
         }
     }
 
+    /// Lets go of the encoded conversation.
+    pub fn forget_history(&mut self) {
+        self.links.iter_mut().for_each(|(_, encoder)| *encoder = Encoder::default());
+    }
+
     /// One request outside the conversation, whose failure changes nothing.
     pub async fn aside(&mut self, prompt: Prompt<'_>) -> Result<Reply, ModelError> {
         let index = self.choose();

@@ -47,6 +47,15 @@ pub(crate) enum Transport {
     Local(Arc<LocalWorker>, Environment),
 }
 
+impl Transport {
+    pub async fn client(&self) -> Result<Client, Fault> {
+        match self {
+            Self::Http(client) => Ok(client.clone()),
+            Self::Local(worker, environment) => worker.client(environment).await,
+        }
+    }
+}
+
 /// What all runs have learnt about one model at one address.
 #[derive(Default)]
 pub(crate) struct Lore {
@@ -152,10 +161,7 @@ impl Link {
     }
 
     pub async fn client(&self) -> Result<Client, Fault> {
-        match &self.transport {
-            Transport::Http(client) => Ok(client.clone()),
-            Transport::Local(worker, environment) => worker.client(environment).await,
-        }
+        self.transport.client().await
     }
 
     /// Adds the key, and the headers that the format needs with any request.

@@ -89,6 +89,10 @@ impl Models {
         self.clients.for_url(url, environment)
     }
 
+    pub(crate) fn local_transport(&self, environment: &Environment) -> Transport {
+        Transport::Local(Arc::clone(&self.local), download_environment(environment))
+    }
+
     pub(crate) fn selected_provider<'a>(&self, setting: Setting<'a>) -> Result<&'a str, SetupError> {
         crate::target::selected_provider(setting.settings, |provider| self.keyring.has(setting, provider))
     }
@@ -121,7 +125,7 @@ impl Models {
         let target = Target::resolve(setting, choice)?;
         let credential = self.keyring.credential(setting, &target)?;
         let transport = if target.is_local() {
-            Transport::Local(Arc::clone(&self.local), download_environment(environment))
+            self.local_transport(environment)
         } else {
             Transport::Http(self.clients.for_url(&target.base_url, environment)?)
         };

@@ -74,7 +74,8 @@ fn run() -> Result<ExitCode, ReadError> {
 fn read(bytes: &[u8], address: &Url, content_type: &str) -> Result<Page, ReadError> {
     // Servers label PDFs as anything, and error pages as PDFs.
     if bytes.trim_ascii_start().starts_with(b"%PDF-") {
-        return Ok(Page::Text(pdf_extract::extract_text_from_mem(bytes)?.trim().to_owned()));
+        let pages = pdf_extract::extract_text_from_mem_by_pages(bytes)?;
+        return Ok(Page::Text(pages.iter().map(|page| page.trim()).collect::<Vec<_>>().join("\n\n\x0c")));
     } else if bytes.starts_with(GZIP_START) {
         return Err(ReadError::Compressed);
     }

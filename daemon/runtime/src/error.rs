@@ -52,6 +52,10 @@ pub enum RunError {
     Denied(String),
     #[error(transparent)]
     Database(#[from] odek_tools::DatabaseError),
+    #[error(transparent)]
+    Recall(#[from] odek_recall::RecallError),
+    #[error(transparent)]
+    Unanswered(#[from] odek_models::ModelError),
     #[error("the guard cannot be used: {0}")]
     Guard(String),
     #[error(transparent)]

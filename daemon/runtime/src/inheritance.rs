@@ -21,6 +21,7 @@ const KEPT_BETWEEN_TURNS: &[&str] = &[
     "thinking_budget",
     "temperature",
     "guard",
+    "memory",
 ];
 const MODEL_OPTIONS: [&str; 3] = ["provider", "model", "base_url"];
 const SANDBOX_OPTIONS: &str = "sandbox_";

@@ -13,6 +13,7 @@ mod inheritance;
 mod lineage;
 mod planning;
 mod prompt;
+mod recalling;
 mod recorder;
 mod registry;
 mod request;

@@ -85,6 +85,20 @@ impl Lineage {
         self.reached(|limit| limit != Limit::ToolCalls)
     }
 
+    /// The run's own limit that this much more would pass.
+    pub(crate) fn overdrawn_by(&self, mut usage: odek_core::Usage, cost_usd: f64) -> Option<Gauge> {
+        let Account { limits, used, .. } = &*self.account();
+        usage += used.usage;
+        Used { usage, cost_usd: used.cost_usd + cost_usd, ..Used::default() }
+            .gauges(limits, 0.0)
+            .find(Gauge::is_reached)
+    }
+
+    pub(crate) fn output_left(&self) -> Option<u64> {
+        let Account { limits, used, .. } = &*self.account();
+        (limits.max_output_tokens > 0).then(|| limits.max_output_tokens.saturating_sub(used.usage.output))
+    }
+
     /// The shared limit that allows no further call.
     pub fn out_of_calls(&self) -> Option<Gauge> {
         self.reached(|limit| limit == Limit::ToolCalls)

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Lineage;
+use crate::recalling::Mind;
 
 const MOST_STEPS: usize = 12;
 const ROOM_CHARACTERS: usize = 2000;
@@ -106,6 +107,7 @@ pub(crate) struct PlanTool {
     pub plan: Mutex<Plan>,
     pub settings: Planning,
     pub lineage: Arc<Lineage>,
+    pub mind: Arc<Mind>,
 }
 
 #[async_trait]
@@ -121,7 +123,20 @@ impl Tool for PlanTool {
     }
 
     async fn call(&self, arguments: &str, context: &Context) -> Output {
-        arguments::parse(&context.redactor.redact(arguments)).and_then(|call| self.perform(call)).into()
+        let answered = async {
+            let call: Call = arguments::parse(&context.redactor.redact(arguments))?;
+            let titles: Vec<_> = call
+                .steps
+                .iter()
+                .filter(|step| step.status != Some(StepStatus::Done))
+                .filter_map(|step| step.title.clone())
+                .collect();
+            let mut text = self.perform(call)?;
+            let skills = self.mind.skills_for(&titles.join("\n"), &mut Vec::new()).await;
+            text.extend(skills.iter().map(|skill| format!("\n\n--- {} ---\n{}", skill.name, skill.text)));
+            Ok(text)
+        };
+        answered.await.into()
     }
 }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use odek_core::{Choice, Record, Session, Spend, Usage};
 use odek_exec::{Jobs, UNDONE_FILE};
-use odek_models::Models;
+use odek_models::{Chain, Models};
 use odek_proto::Home;
+use odek_recall::Recall;
 use odek_store::{Loaded, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,7 @@ use crate::berth::Berths;
 use crate::budget::{Daily, Purse};
 use crate::driver::Driver;
 use crate::feed::Feed;
+use crate::recalling::Reflections;
 use crate::recorder::Recorder;
 use crate::registry::{Answers, Registry, Steering};
 use crate::setup::{self, Setup, Shared};
@@ -32,6 +34,8 @@ pub struct Runtime {
     registry: Registry,
     pub(crate) berths: Berths,
     servers: odek_mcp::Pool,
+    recall: Arc<Recall>,
+    reflections: Reflections,
     stopping: CancellationToken,
     /// The parent of every run's token.
     pub(crate) cancel_all: CancellationToken,
@@ -44,6 +48,8 @@ impl Runtime {
             models: Models::new(home.clone()),
             daily: Arc::new(Daily::new(store.clone())),
             trail: Trail::new(store.clone()),
+            recall: Recall::new(home.path().into(), store.clone()),
+            reflections: Reflections::default(),
             home,
             store,
             registry: Registry::default(),
@@ -92,6 +98,10 @@ impl Runtime {
         let open_calls = session.open_calls().cloned().collect();
         let journal = Recorder::new(self.store.extend(session, len)?, redactor, self.trail.clone());
         let mut journal = begin(journal, opening, is_new).await?;
+        self.reflections.call_off(&session_id);
+        if !journal.session().header.temporary {
+            self.recall.note_session(&session_id);
+        }
         if let Some(notice) = self.berths.enter(&session_id, berth).await {
             journal.append([Record::Notice(notice)]).unwrap_or_else(|error| tracing::warn!("{error}"));
         }
@@ -124,6 +134,7 @@ impl Runtime {
                 parked_since: None,
                 toolbox,
                 berths: self.berths.clone(),
+                reflections: self.reflections.clone(),
                 store,
                 answers,
                 steering,
@@ -144,6 +155,7 @@ impl Runtime {
             store: &self.store,
             berths: &self.berths,
             servers: &self.servers,
+            recall: &self.recall,
         }
     }
 
@@ -176,9 +188,20 @@ impl Runtime {
         self.berths.wake_due(session_id).await
     }
 
-    /// Ends the session's background jobs and its container.
+    /// Its user has left it: its background jobs and its container end, and memory sums it up.
     pub async fn retire(&self, session_id: &str) {
+        self.reflections.hasten(session_id);
         self.berths.close(session_id).await;
+    }
+
+    /// The same for one of which nothing is to stay.
+    pub async fn abandon(&self, session_id: &str) {
+        self.reflections.call_off(session_id);
+        self.berths.close(session_id).await;
+    }
+
+    pub fn recall(&self) -> &Arc<Recall> {
+        &self.recall
     }
 
     pub fn models(&self) -> &Models {
@@ -230,14 +253,29 @@ impl Runtime {
 
     /// Enters in the ledger what was spent outside any run.
     pub fn charge(&self, settings: BudgetSettings, spent: &[Spend]) -> Result<(), RunError> {
-        let purse = Purse {
+        let purse = self.purse(settings);
+        let mut paid = spent.iter().filter(|spend| spend.usage != Usage::default());
+        Ok(paid.try_for_each(|spend| purse.pay(spend.clone()).map(drop))?)
+    }
+
+    /// One request outside any run.
+    pub async fn ask_once(
+        &self,
+        settings: BudgetSettings,
+        chain: &mut Chain,
+        system: &str,
+        text: String,
+    ) -> Result<String, RunError> {
+        self.purse(settings).ask_aside(chain, system, text).await
+    }
+
+    fn purse(&self, settings: BudgetSettings) -> Purse {
+        Purse {
             settings,
             daily: Arc::clone(&self.daily),
             presence: Presence::Waiting,
             lineage: Arc::default(),
-        };
-        let mut paid = spent.iter().filter(|spend| spend.usage != Usage::default());
-        Ok(paid.try_for_each(|spend| purse.pay(spend.clone()).map(drop))?)
+        }
     }
 
     /// Another view of a run from its first event.
@@ -276,7 +314,11 @@ impl Runtime {
         let _ = tokio::time::timeout(GRACE, self.registry.emptied()).await;
         self.cancel_all.cancel();
         self.registry.emptied().await;
-        tokio::join!(self.berths.close_all(), self.servers.close());
+        let _ = tokio::join!(
+            self.berths.close_all(),
+            self.servers.close(),
+            tokio::time::timeout(GRACE, self.reflections.finish())
+        );
     }
 }
 

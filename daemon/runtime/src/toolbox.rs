@@ -9,6 +9,7 @@ use odek_store::StoreError;
 use odek_tools::{Context, Output, Tool};
 
 use crate::authority::{Authority, Request, Ruling};
+use crate::recalling::Mind;
 use crate::recorder::Recorder;
 use crate::{Guard, RunError, Scope, confinement};
 
@@ -21,7 +22,8 @@ const SENDS_KEY: &str = "Denied (network_egress): the call holds what looks like
 pub(crate) struct Toolbox {
     tools: Vec<(ToolSpec, Arc<dyn Tool>)>,
     pub authority: Authority,
-    guard: Guard,
+    guard: Arc<Guard>,
+    pub mind: Arc<Mind>,
     context: Context,
     vault: Vault,
     /// The names of the secrets that a command can ask to borrow.
@@ -50,12 +52,12 @@ impl Toolbox {
     pub fn new(
         tools: Vec<Arc<dyn Tool>>,
         authority: Authority,
-        guard: Guard,
+        (guard, mind): (Arc<Guard>, Arc<Mind>),
         context: Context,
         (vault, lendable): (Vault, Vec<String>),
     ) -> Self {
         let tools = tools.into_iter().map(|tool| (tool.spec(), tool));
-        Self { tools: tools.collect(), authority, guard, context, vault, lendable }
+        Self { tools: tools.collect(), authority, guard, mind, context, vault, lendable }
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -101,6 +103,7 @@ impl Toolbox {
             }
             Ruling::Deny(reason) => return refused(Outcome::Denied, reason),
         };
+        self.mind.observe(journal.session(), &call.name);
         let intent = Intent { allowed_by, ..intent(&call, &action, &decision, &journal.redactor) };
         // A long download is spilled to a file outside the workspace, and read from there.
         let may_be_downloaded =

@@ -7,6 +7,7 @@ use odek_exec::Files;
 use odek_settings::{SettingsError, Sources, tree};
 use odek_tools::{BACKGROUND, CLARIFY, DELEGATE, Database, NAMES, PLAN, SCHEDULE, SEND_MESSAGE, Tables};
 
+use crate::recalling::{KNOWLEDGE_SEARCH, MEMORY, SESSION_SEARCH, SKILL_LOAD, SKILL_SAVE};
 use crate::settings::RunSettings;
 use crate::{Presence, RunError, Zone};
 
@@ -25,6 +26,9 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("delegate", &[DELEGATE]),
     ("web", odek_web::NAMES),
     ("mcp", &[odek_mcp::ALL]),
+    ("memory", &[MEMORY, SESSION_SEARCH]),
+    ("skills", &[SKILL_LOAD, SKILL_SAVE]),
+    ("knowledge", &[KNOWLEDGE_SEARCH]),
 ];
 
 pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsError> {
@@ -36,9 +40,13 @@ fn unknown(settings: &RunSettings) -> impl Iterator<Item = String> {
         settings.toolsets.iter().flatten().filter(|name| TOOLSETS.iter().all(|(known, _)| known != name));
     unknown.map(|name| {
         format!(
-            "there is no toolset `{name}`; there are db, file, shell, schedule, plan, delegate, web and mcp"
+            "there is no toolset `{name}`; there are db, file, shell, schedule, plan, delegate, web, mcp, memory, skills and knowledge"
         )
     })
+}
+
+pub(crate) fn allows(settings: &RunSettings, toolset: &str) -> bool {
+    settings.toolsets.as_ref().is_none_or(|allowed| allowed.iter().any(|name| name == toolset))
 }
 
 /// What a run's model, settings and surface allow.
@@ -48,6 +56,8 @@ pub(crate) struct Offer {
     pub has_search: bool,
     pub has_servers: bool,
     pub has_planning: bool,
+    /// Those of memory, skills and knowledge that have something to work on.
+    pub recalling: Vec<&'static str>,
     /// Its lists of tools are its parent's, which nobody has just typed.
     pub is_child: bool,
     pub presence: Presence,
@@ -58,7 +68,7 @@ pub(crate) struct Offer {
 pub(crate) fn choose(
     settings: &RunSettings,
     sources: &Sources,
-    Offer { is_small, has_jobs, has_search, has_servers, has_planning, is_child, presence }: Offer,
+    Offer { is_small, has_jobs, has_search, has_servers, has_planning, recalling, is_child, presence }: Offer,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<&'static str>, RunError> {
     let filter = &settings.tools;
@@ -86,6 +96,7 @@ pub(crate) fn choose(
         .chain([&PLAN].into_iter().filter(|_| has_planning))
         .chain(odek_web::NAMES.iter().filter(|name| has_search || **name != odek_web::SEARCH))
         .chain([&odek_mcp::ALL].into_iter().filter(|_| has_servers))
+        .chain(&recalling)
         .copied()
         .filter(is_available)
         .chain(CHAT_TOOLS.iter().copied().filter(|name| {

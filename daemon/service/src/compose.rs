@@ -73,6 +73,7 @@ impl Attachments {
         }
         match image(name, bytes) {
             Some(image) => self.images.push(image),
+            None if Image::media_type(bytes).is_some() => return Err(ServiceError::CutImage(name.into())),
             None => self.texts.push(Attachment { name: name.into(), text: decode(name, bytes)? }),
         }
         Ok(())
@@ -83,9 +84,10 @@ impl Attachments {
     }
 }
 
-/// `None` for what is no image, or too large a one.
+/// `None` for what is no image, or one that is too large or cut short.
 pub fn image(name: &str, bytes: &[u8]) -> Option<Image> {
-    let kind = Image::media_type(bytes).filter(|_| bytes.len() <= MAX_ATTACHMENT_BYTES)?;
+    let kind =
+        Image::media_type(bytes).filter(|_| bytes.len() <= MAX_ATTACHMENT_BYTES && Image::is_whole(bytes))?;
     Some(Image { name: name.into(), media_type: kind.into(), base64: BASE64_STANDARD.encode(bytes) })
 }
 

@@ -49,6 +49,7 @@ impl Service {
             while let Some(event) = watcher.next().await? {
                 match event.kind {
                     EventKind::Recorded(odek_core::Record::Session(header)) => task = header.task,
+                    EventKind::Recorded(record) => is_tainted |= record.taints(),
                     EventKind::ToolStarted(_, intent) => is_tainted |= intent.taints,
                     EventKind::Ended { end, .. } if end.status != Status::Cancelled => {
                         let name = preview(&task, TASK_CHARACTERS);

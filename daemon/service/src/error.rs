@@ -67,6 +67,8 @@ pub enum ServiceError {
     TaskTooLarge { size: usize, limit: usize },
     #[error("cannot attach {name}: {source}")]
     Attachment { name: String, source: TextError },
+    #[error("cannot attach {0}: the image is cut short; save or download it again")]
+    CutImage(String),
     #[error("the attachments are over the limit of {} MiB together; name the files for the agent to read instead", .0 >> 20)]
     AttachmentsTooLarge(usize),
     #[error("{} has no {wanted}; {fix}", directory.display())]
@@ -107,6 +109,12 @@ impl From<StoreError> for ServiceError {
 
 impl From<SettingsError> for ServiceError {
     fn from(error: SettingsError) -> Self {
+        Self::Run(error.into())
+    }
+}
+
+impl From<odek_recall::RecallError> for ServiceError {
+    fn from(error: odek_recall::RecallError) -> Self {
         Self::Run(error.into())
     }
 }

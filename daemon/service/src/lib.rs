@@ -24,6 +24,7 @@ mod models;
 mod owned;
 mod policy;
 mod profiles;
+mod recall;
 mod runs;
 mod servers;
 mod sessions;
@@ -39,7 +40,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use odek_core::Origin;
 use odek_proto::Home;
 use odek_runtime::Runtime;
-use odek_schedule::{Scheduler, Surroundings};
+use odek_schedule::{Destination, Scheduler, Surroundings};
 use odek_settings::{Environment, Sources};
 use odek_store::{Store, StoreError};
 
@@ -60,6 +61,7 @@ pub use models::ModelChain;
 pub use odek_models::{AccountQuota, Catalog};
 pub use policy::Checked;
 pub use profiles::Inspected;
+pub use recall::{MemoryAction, Queue, Review, Risk, SkillAction};
 pub use runs::{Hosted, Start, Turn};
 pub use servers::ListedServer;
 pub use sessions::{Cleaned, Listed};
@@ -111,8 +113,14 @@ impl Service {
             environment.clone(),
             Arc::new(move |sources| settings::check(sources, surfaces)),
         );
+        let scheduler = Scheduler::new(around);
+        let asked = Arc::downgrade(&scheduler);
+        let _ = runtime
+            .recall()
+            .owners_chat
+            .set(Box::new(move |profile| owners_private_chat(&*asked.upgrade()?, profile)));
         Ok(Self {
-            scheduler: Scheduler::new(around),
+            scheduler,
             runtime,
             environment,
             switch: switch::Switch::new(&home),
@@ -179,4 +187,10 @@ impl Service {
     pub fn sources(&self, caller: Caller, workspace: &Path) -> Result<Sources, ServiceError> {
         Ok(Sources::load(self.home.path(), workspace, caller.environment, caller.options)?)
     }
+}
+
+/// A group that is named as the owner's chat still has other members.
+fn owners_private_chat(scheduler: &Scheduler, profile: Option<&str>) -> Option<String> {
+    let chat = scheduler.reachable(&Destination::Owner, profile).ok()?;
+    chat.audience().filter(|_| matches!(chat, Destination::Telegram { chat_id: Some(1..), .. }))
 }

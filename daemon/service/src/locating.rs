@@ -4,7 +4,6 @@ use odek_core::{Header, Status, UserMessage};
 use odek_store::{Store, StoreError, Summary};
 
 use crate::compose::compose;
-use crate::delegation::CHILD_ORIGIN;
 use crate::{Caller, Service, ServiceError, Turn};
 
 impl Service {
@@ -33,7 +32,7 @@ impl Service {
             Turn::Resume { id } => (self.named_or_latest(id, caller, UNFINISHED).await?, None),
         };
         let header = self.store.header(&id)?;
-        if header.origin.0.starts_with(CHILD_ORIGIN) {
+        if header.origin.parent().is_some() {
             return Err(ServiceError::Subagent(
                 "its limits have ended with its run; go on in its parent's session".into(),
             ));

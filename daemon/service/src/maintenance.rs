@@ -116,6 +116,8 @@ impl Service {
             swept.audit_files = self.off_thread(move |store| store.audit().expire(cutoff, is_trial)).await?;
         }
         swept.media = self.off_thread(move |store| Ok(media::expire(store, &store.ids()?, is_trial))).await?;
+        let recall = Arc::clone(self.runtime.recall());
+        odek_recall::blocking(move || if is_trial { Ok(()) } else { recall.drop_deleted_sessions() }).await?;
         swept.index_bytes = self.store.compact(is_trial).await?;
         Ok(swept)
     }

@@ -52,8 +52,10 @@ impl Service {
 
     pub async fn delete(&self, id: &str) -> Result<(), ServiceError> {
         let _claim = self.runtime.claim(id)?;
-        self.runtime.retire(id).await;
+        self.runtime.abandon(id).await;
         self.store.delete(id).await?;
+        let (recall, gone) = (std::sync::Arc::clone(self.runtime.recall()), id.to_owned());
+        odek_recall::blocking(move || recall.drop_session(&gone)).await?;
         self.disown(id);
         self.forget_delivery(id);
         Ok(())

@@ -60,6 +60,7 @@ impl Conversations for Handlers {
             session_id: id.clone().unwrap_or_else(Store::new_id),
             is_owner: true,
             may_schedule: true,
+            is_shared: false,
             receipt: Utc::now().timestamp_micros().unsigned_abs(),
         };
         let response = self.service.slash(&seat, &name, &arguments).await.map_err(convert::status)?;

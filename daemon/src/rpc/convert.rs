@@ -6,6 +6,7 @@ use chrono::SecondsFormat;
 use odek_core::{Origin, Time, Usage};
 use odek_policy::Redactor;
 use odek_proto::v1;
+use odek_recall::{Found, Hit};
 use odek_runtime::RunError;
 use odek_service::{Caller, ServiceError};
 use odek_store::StoreError;
@@ -51,6 +52,17 @@ pub(super) fn optional(id: String) -> Option<String> {
 
 pub(super) fn usage(Usage { input, output, cache_read, cache_write }: Usage) -> Option<v1::Usage> {
     Some(v1::Usage { input, output, cache_read, cache_write })
+}
+
+pub(super) fn paths(paths: impl IntoIterator<Item = std::path::PathBuf>) -> Vec<String> {
+    paths.into_iter().map(|path| path.display().to_string()).collect()
+}
+
+pub(super) fn hits(found: Result<Found, ServiceError>) -> super::Answer<v1::Hits> {
+    let Found { hits, warnings } = found.map_err(status)?;
+    let hits =
+        hits.into_iter().map(|Hit { source, place, text, score, .. }| v1::Hit { source, place, text, score });
+    Ok(tonic::Response::new(v1::Hits { hits: hits.collect(), warnings }))
 }
 
 pub(super) fn status(error: impl Into<ServiceError>) -> Status {

@@ -8,13 +8,16 @@ mod config;
 mod conversation;
 mod convert;
 mod daemon;
+mod knowledge;
 mod mcp;
+mod memory;
 mod model;
 mod policy;
 mod profile;
 mod run;
 mod schedule;
 mod session;
+mod skill;
 mod spending;
 mod subagent;
 mod telegram;
@@ -32,13 +35,16 @@ use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
 use odek_proto::v1::conversations_server::ConversationsServer;
 use odek_proto::v1::daemon_server::DaemonServer;
+use odek_proto::v1::knowledge_server::KnowledgeServer;
 use odek_proto::v1::mcp_server::McpServer;
+use odek_proto::v1::memory_server::MemoryServer;
 use odek_proto::v1::models_server::ModelsServer;
 use odek_proto::v1::policy_server::PolicyServer;
 use odek_proto::v1::profiles_server::ProfilesServer;
 use odek_proto::v1::runs_server::RunsServer;
 use odek_proto::v1::schedules_server::SchedulesServer;
 use odek_proto::v1::sessions_server::SessionsServer;
+use odek_proto::v1::skills_server::SkillsServer;
 use odek_proto::v1::spending_server::SpendingServer;
 use odek_proto::v1::subagents_server::SubagentsServer;
 use odek_proto::v1::telegram_server::TelegramServer;
@@ -78,6 +84,9 @@ pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<R
         .add_service(ConversationsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(SubagentsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(McpServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(SkillsServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(MemoryServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(KnowledgeServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ConfigServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ModelsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(AuthServer::with_interceptor(handlers.clone(), same_version))

@@ -62,6 +62,13 @@ impl Sessions for Handlers {
         }))
     }
 
+    async fn search(&self, request: Request<v1::Query>) -> Answer<v1::Hits> {
+        let v1::Query { caller, query, limit, .. } = request.into_inner();
+        convert::hits(
+            self.service.search_sessions(convert::caller(caller, None)?, query, limit as usize).await,
+        )
+    }
+
     async fn delete(&self, request: Request<SessionSelector>) -> Answer<Empty> {
         self.service.delete(&request.get_ref().id).await.map_err(convert::status)?;
         Ok(Response::new(Empty {}))
@@ -111,7 +118,7 @@ fn plain(role: &str, content: String) -> v1::TranscriptMessage {
 
 fn transcript(message: &Message) -> Vec<v1::TranscriptMessage> {
     match message {
-        Message::User(message) => vec![plain("user", message.rendered().into_owned())],
+        Message::User(message) => vec![plain("user", message.as_sent().into_owned())],
         Message::Assistant(reply) => {
             let calls = reply.calls().cloned();
             let calls =

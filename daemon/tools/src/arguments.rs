@@ -26,7 +26,9 @@ fn derive<T: JsonSchema>() -> Value {
     let derived = settings.into_generator().into_root_schema_for::<T>().to_value();
     let properties = derived["properties"].as_object().into_iter().flatten();
     let properties: Map<_, _> = properties.map(|(name, property)| (name.clone(), trim(property))).collect();
-    json!({ "type": "object", "properties": properties, "required": derived.get("required").unwrap_or(&json!([])) })
+    let mut schema = json!({"type": "object", "properties": properties});
+    derived.get("required").into_iter().for_each(|names| schema["required"] = names.clone());
+    schema
 }
 
 fn trim(property: &Value) -> Value {

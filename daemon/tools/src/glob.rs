@@ -20,15 +20,13 @@ const MAX_RESULTS: usize = 1000;
 pub struct Glob {
     /// `*.rs` matches at any depth, `./*` only at the top, `src/**/*.c` by path
     pattern: String,
-    /// Directory; default the workspace
     path: Option<PathBuf>,
-    /// Default 50, at most 1000
     limit: Option<usize>,
 }
 
 impl Definition for Glob {
     const NAME: &str = "glob";
-    const DESCRIPTION: &str = "List files and directories whose names match a pattern.";
+    const DESCRIPTION: &str = "List files and directories.";
     const READ_ONLY: bool = true;
 
     fn action(self) -> Action {

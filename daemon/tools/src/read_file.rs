@@ -25,7 +25,6 @@ struct Reading {
     path: PathBuf,
     /// First line, from 1
     offset: Option<usize>,
-    /// Lines; default 500
     limit: Option<usize>,
 }
 
@@ -38,11 +37,7 @@ impl ReadFile {
 #[async_trait]
 impl Tool for ReadFile {
     fn spec(&self) -> ToolSpec {
-        arguments::spec::<Reading>(
-            Self::NAME,
-            "Read a text file or an image. Long text comes in pages.",
-            true,
-        )
+        arguments::spec::<Reading>(Self::NAME, "Read a text file, in pages, or an image.", true)
     }
 
     fn action(&self, arguments: &str) -> Result<(Action, Wants), String> {

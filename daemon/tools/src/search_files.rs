@@ -38,16 +38,13 @@ enum Target {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SearchFiles {
-    /// Regular expression; start with (?i) to ignore case
+    /// Regex; (?i) ignores case
     pattern: String,
-    /// Match lines (default) or file paths
     #[serde(default)]
     target: Target,
-    /// File or directory; default the workspace
     path: Option<PathBuf>,
-    /// Only files like this, e.g. `*.py`
+    /// Like `*.py`
     file_glob: Option<String>,
-    /// Default 50, at most 500
     limit: Option<usize>,
 }
 

@@ -34,7 +34,6 @@ pub struct Shell {
     command: String,
     /// A few words for the user
     description: Option<String>,
-    /// Stop it after this
     timeout_seconds: Option<u64>,
     /// Ask for the network
     network: Option<bool>,

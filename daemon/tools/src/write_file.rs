@@ -21,7 +21,7 @@ pub struct WriteFile {
 
 impl Definition for WriteFile {
     const NAME: &str = "write_file";
-    const DESCRIPTION: &str = "Create a file, or replace all of it. Makes missing directories.";
+    const DESCRIPTION: &str = "Create or replace a file and its directories.";
     const READ_ONLY: bool = false;
 
     fn action(self) -> Action {

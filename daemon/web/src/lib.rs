@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use odek_settings::Environment;
 use odek_tools::Tool;
+pub use reader::read_document;
 pub use settings::WebSettings;
 
 use crate::http::Web;

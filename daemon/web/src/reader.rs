@@ -12,6 +12,7 @@ use crate::error::WebError;
 use crate::http::MOST_MIB;
 
 const PROGRAM: &str = "odek-reader";
+const DOCUMENT_SECONDS: NonZeroU32 = NonZeroU32::new(120).unwrap();
 const FAULT_BYTES: usize = 1024;
 /// Each may take all the memory that it is allowed.
 static READERS: Semaphore = Semaphore::const_new(2);
@@ -22,6 +23,19 @@ const REDIRECT_STATUS: i32 = 3;
 pub(crate) enum Page {
     Text(String),
     Redirect(String),
+}
+
+/// A file's text, or why it has none. A form feed parts the pages of a PDF.
+pub async fn read_document(
+    bytes: Vec<u8>,
+    path: &std::path::Path,
+    media_type: &str,
+) -> Result<String, String> {
+    let url = Url::from_file_path(path).map_err(|()| "its path is not absolute")?;
+    match read(bytes, &url, media_type, DOCUMENT_SECONDS).await.map_err(|error| error.to_string())? {
+        Page::Text(text) => Ok(text),
+        Page::Redirect(_) => Err("it only leads on to another page".into()),
+    }
 }
 
 /// Dropping the future ends the process.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::dialect::{self, Dialect, Turn, items, text};
 use super::server::{Received, Response, serve};
-use super::{KEY, Reply, fails, wait_until};
+use super::{KEY, Reply, fails, says, wait_until};
 
 pub struct Model {
     pub url: String,
@@ -16,11 +16,15 @@ pub struct Model {
 
 type Catalog = Arc<dyn Fn(&str) -> Option<Reply> + Send + Sync>;
 
+type Thinker = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
+
 #[derive(Default)]
 struct Log {
     requests: Vec<Arc<Request>>,
     faults: Vec<String>,
     catalog: Option<Catalog>,
+    reflections: Vec<Arc<Request>>,
+    thinker: Option<Thinker>,
 }
 
 pub struct Request {
@@ -53,14 +57,20 @@ impl Model {
                 let reply = catalog.and_then(|catalog| catalog(&request.path));
                 return respond(reply.unwrap_or_else(|| fails(404, "no such page")), &request, 0);
             }
-            let serial = {
-                let requests = &mut shared.lock().unwrap().requests;
+            let is_reflection = request.text.contains("You keep an assistant's long-term memory");
+            let (serial, thinker) = {
+                let log = &mut *shared.lock().unwrap();
+                let requests = if is_reflection { &mut log.reflections } else { &mut log.requests };
                 requests.push(Arc::clone(&request));
-                requests.len()
+                (requests.len(), log.thinker.clone())
+            };
+            let answer = || match is_reflection {
+                true => Some(thinker.map_or(says("{}"), |thinker| thinker(&request))),
+                false => script(&request),
             };
             let reply = dialect::require(!request.text.contains(KEY), "the key is in the body")
                 .and_then(|()| (request.dialect().check)(&request))
-                .and_then(|()| script(&request).ok_or("the script has ended".into()));
+                .and_then(|()| answer().ok_or("the script has ended".into()));
             let reply = reply.unwrap_or_else(|fault| {
                 shared.lock().unwrap().faults.push(format!("request {}: {fault}", serial - 1));
                 fails(400, &fault)
@@ -73,6 +83,15 @@ impl Model {
     /// Answers each `GET` by its path and query; `None` is a 404. A `GET` is not among the requests.
     pub fn on_get(&self, catalog: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) {
         self.log.lock().unwrap().catalog = Some(Arc::new(catalog));
+    }
+
+    /// Answers what memory asks after a turn. That comes at no fixed time, so it is not among the requests.
+    pub fn on_reflection(&self, thinker: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.log.lock().unwrap().thinker = Some(Arc::new(thinker));
+    }
+
+    pub fn reflections(&self) -> Vec<Arc<Request>> {
+        self.log.lock().unwrap().reflections.clone()
     }
 
     pub fn requests(&self) -> Vec<Arc<Request>> {

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0";
+use crate::formats::PNG;
 
 impl Phone {
     fn file(&self, id: &str, content: impl Into<Vec<u8>>) -> Value {

@@ -6,6 +6,7 @@ mod commands;
 mod conversations;
 mod deliveries;
 mod media;
+mod memories;
 mod outages;
 mod setup;
 

@@ -30,7 +30,7 @@ impl Chat {
             "start" => Ok(GREETING.to_owned().into()),
             "help" => Ok(help().into()),
             "mode" => self.choose_mode(&command.arguments).map(Response::from),
-            _ => self.ask_service(self.queue[at].receipts[0], &command).await,
+            _ => self.ask_service(&self.queue[at], &command).await,
         };
         let Response { mut text, then } = response.unwrap_or_else(|error| complaint(error).into());
         self.desk.rules().redactor.redact_in_place(&mut text);
@@ -67,13 +67,15 @@ impl Chat {
         self.close(at, Some(text)).await
     }
 
-    async fn ask_service(&self, receipt: u64, command: &Command) -> Result<Response, ServiceError> {
+    async fn ask_service(&self, entry: &super::Entry, command: &Command) -> Result<Response, ServiceError> {
+        let (receipt, is_shared) = (entry.receipts[0], entry.incoming.in_group.is_some());
         let Command { name, arguments, is_owner, may_schedule } = command;
         let seat = Seat {
             caller: self.caller()?,
             session_id: self.session_id(),
             is_owner: *is_owner,
             may_schedule: *may_schedule,
+            is_shared,
             receipt,
         };
         self.desk.service.slash(&seat, name, arguments).await

@@ -88,6 +88,10 @@ impl Chat {
             .unwrap_or("(no words, only the above)");
         composed.message.text =
             said.speaker.iter().map(|name| format!("{name}: ")).collect::<String>() + text;
+        composed.message.speaker = said
+            .speaker
+            .as_ref()
+            .map(|name| format!("{} #{}", preview(&name.replace(['#', ':'], ""), 40), said.sender));
         Ok(Composed { sent_by_jobs, ..composed })
     }
 

@@ -139,6 +139,7 @@ impl<'a> Update<'a> {
         Some(Kind::Message(Said {
             text,
             speaker: self.speaker(),
+            sender: self.user,
             tapped: self.message["message_id"].as_i64(),
             ..Said::default()
         }))
@@ -171,6 +172,7 @@ impl<'a> Update<'a> {
         let (message, forwarded) = (self.message, forwarded_from(self.message));
         let mut said = Said {
             speaker: self.speaker(),
+            sender: self.user,
             album: message["media_group_id"].as_str().map(str::to_owned),
             ..Said::default()
         };

@@ -42,7 +42,8 @@ pub(crate) fn text_weight(text: &str) -> usize {
 }
 
 fn user_weight(message: &UserMessage) -> usize {
-    let attachments = message.attachments.iter().map(|file| text_weight(&file.text) + CALL_BYTES);
+    let attachments =
+        message.attachments.iter().chain(&message.recalled).map(|file| text_weight(&file.text) + CALL_BYTES);
     MESSAGE_BYTES
         + text_weight(&message.text)
         + attachments.sum::<usize>()

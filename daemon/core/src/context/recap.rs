@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use super::text_weight;
-use crate::{Message, Outcome, UserMessage, preview};
+use crate::{Attachment, FACTS, Message, Outcome, UserMessage, preview};
 
 const SKETCH_CHARACTERS: usize = 160;
 /// How much of one call or result the model reads when it writes a digest.
@@ -23,6 +23,8 @@ pub struct Recap {
     pub sketch: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub plan: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub facts: String,
 }
 
 impl Recap {
@@ -42,7 +44,9 @@ impl Recap {
         if !self.plan.is_empty() {
             let _ = write!(text, "\n\n{}", self.plan);
         }
-        Message::User(UserMessage::new(text))
+        let facts =
+            (!self.facts.is_empty()).then(|| Attachment { name: FACTS.into(), text: self.facts.clone() });
+        Message::User(UserMessage { recalled: facts.into_iter().collect(), ..UserMessage::new(text) })
     }
 }
 
@@ -56,7 +60,7 @@ fn lines(messages: &[Message], shorten: impl Fn(&str) -> String) -> String {
     };
     for message in messages {
         match message {
-            Message::User(message) => line("user", &message.rendered()),
+            Message::User(message) => line("user", &message.as_sent()),
             Message::Assistant(reply) => {
                 line("assistant", &reply.text());
                 reply.calls().for_each(|call| line(&format!("call {}", call.name), &call.arguments));

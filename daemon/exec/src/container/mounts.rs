@@ -39,7 +39,11 @@ impl Mounts {
             Err(_) => path.to_owned(),
         };
         let mut mounts = Self::default();
-        for folder in [boundary.output(), boundary.session.join(crate::MEDIA_FOLDER)] {
+        for folder in [
+            boundary.output(),
+            boundary.session.join(crate::MEDIA_FOLDER),
+            boundary.session.join(crate::SKILLS_FOLDER),
+        ] {
             fs::create_dir_all(&folder).doing_to("create", &folder)?;
             mounts.bind(&folder, &folder, false);
         }

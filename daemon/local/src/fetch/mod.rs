@@ -6,9 +6,9 @@
 mod checkpoint;
 mod config;
 mod download;
+mod folder;
 mod hub;
 mod quantise;
-mod speech;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
@@ -24,8 +24,8 @@ pub use checkpoint::Checkpoint;
 use config::Description;
 pub use config::parse;
 use download::Downloads;
+pub use folder::{locate_encoder, locate_whisper};
 use hub::{Hub, Remote};
-pub use speech::locate_whisper;
 
 pub const WEIGHTS: &str = "model.safetensors";
 const SHARD_INDEX: &str = "model.safetensors.index.json";

@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::events::Client;
 use crate::fetch::{Checkpoint, WEIGHTS};
 use crate::model::LOADING;
+pub use layers::Weights;
 use mel::Mel;
 use network::Network;
 pub use network::Shape;
@@ -29,7 +30,7 @@ use writer::Writer;
 
 pub const CONFIG: &str = "config.json";
 const GENERATION: &str = "generation_config.json";
-const TOKENIZER: &str = "tokenizer.json";
+pub const TOKENIZER: &str = "tokenizer.json";
 /// What a model's folder holds.
 pub const FILES: [&str; 4] = [CONFIG, GENERATION, TOKENIZER, WEIGHTS];
 

@@ -7,11 +7,15 @@ use std::sync::Arc;
 
 pub(crate) use daily::Daily;
 pub use daily::{Day, Totals};
-use odek_core::{Gauge, Spend};
+use odek_core::{Epoch, Gauge, Message, Prompt, Spend, Usage, UserMessage};
+use odek_models::Chain;
 use odek_store::StoreError;
 pub use settings::BudgetSettings;
 
-use crate::{Lineage, Presence};
+use crate::{Lineage, Presence, RunError};
+
+/// About what a model writes in answer to one of odek's own questions.
+const ASIDE_OUTPUT_TOKENS: u64 = 400;
 
 /// One run's view of its prices and daily caps.
 pub(crate) struct Purse {
@@ -46,6 +50,27 @@ impl Purse {
             .into_iter()
             .find(Gauge::is_reached)
             .or_else(|| self.lineage.exhausted()))
+    }
+
+    /// One request outside the conversation, if the run's limits and the day's cap have room for it.
+    pub async fn ask_aside(&self, chain: &mut Chain, system: &str, text: String) -> Result<String, RunError> {
+        let (epoch, messages) =
+            (Epoch { system: system.into(), ..Epoch::default() }, [Message::User(UserMessage::new(text))]);
+        let prompt =
+            Prompt { max_output: self.lineage.output_left(), ..Prompt::standalone(&epoch, &messages) };
+        let usage =
+            Usage { input: prompt.estimated_tokens(), output: ASIDE_OUTPUT_TOKENS, ..Usage::default() };
+        let cost = self.settings.price_of(chain.primary().1).map_or(0.0, |price| price.of(usage));
+        if let Some(gauge) = self.exhausted()?.or_else(|| self.lineage.overdrawn_by(usage, cost)) {
+            return Err(RunError::Exhausted(gauge.complaint()));
+        }
+        let reply = chain.aside(prompt).await;
+        chain
+            .take_spend(self.counts_tokens())
+            .filter(|spend| spend.usage != Usage::default())
+            .map(|spend| self.pay(spend))
+            .transpose()?;
+        Ok(reply?.text())
     }
 
     /// What the owner has not been told yet about today's caps.

@@ -49,7 +49,9 @@ impl Driver {
         let outcome = self.chain.aside(Prompt::standalone(&epoch, &messages)).await;
         let fault = match outcome.map(|reply| reply.text()) {
             Ok(digest) if !digest.trim().is_empty() => {
-                return self.settle([Record::Digest(Some(digest))]);
+                self.settle([Record::Digest(Some(digest.clone()))])?;
+                self.toolbox.mind.keep_digest(&digest, self.journal.session()).await;
+                return Ok(());
             }
             Ok(_) => "the model's reply was empty".to_owned(),
             Err(error) => error.to_string(),

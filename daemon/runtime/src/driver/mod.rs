@@ -18,6 +18,7 @@ use crate::Claim;
 use crate::berth::Berths;
 use crate::budget::Purse;
 use crate::feed::{Closing, Feed};
+use crate::recalling::Reflections;
 use crate::recorder::Recorder;
 use crate::registry::{Answers, Steering};
 use crate::toolbox::Toolbox;
@@ -29,6 +30,7 @@ pub(crate) struct Driver {
     pub parked_since: Option<Instant>,
     pub toolbox: Toolbox,
     pub berths: Berths,
+    pub reflections: Reflections,
     pub store: Store,
     pub answers: Answers,
     pub steering: Steering,
@@ -132,6 +134,7 @@ impl Driver {
         let kept = !header.temporary || end.status != Status::Ok || self.purse.is_unattended();
         let mut recorded = open.append([Record::End(end.clone())]);
         let published = open.journal_len();
+        self.reflections.after_turn(self.toolbox.mind, open.session(), self.store, self.chain, self.purse);
         if kept {
             recorded = recorded.and(open.sync().await);
             open.close();

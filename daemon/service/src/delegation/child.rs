@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::report::{Artifact, Denial, Report, Tally};
 use super::settings::{DelegationSettings, Tools};
-use super::{CHILD_ORIGIN, Task, Trust, delegate_tool};
+use super::{Task, Trust, delegate_tool};
 use crate::{Service, ServiceError};
 
 const ROLE: &str = "You are a sub-agent with one task. Nobody can be asked, and a denied call stays denied. End with a short report of what you found, changed and left undone.";
@@ -75,7 +75,7 @@ impl Parent {
             "announce_budget": settings.subagent.announce_budget,
             "limits": {"max_runtime_seconds": settings.seconds()},
         }));
-        let origin = Origin(format!("{CHILD_ORIGIN}{}", self.header.id));
+        let origin = Origin::below(&self.header.id);
         let header = Header { id: Store::new_id(), origin, tainted, ..self.header.clone() };
         let presence = if self.presence.is_unattended() { Presence::Scheduled } else { Presence::Waiting };
         let lineage = Arc::new(Lineage::below(self.lineage.as_ref(), mandate));

@@ -22,7 +22,6 @@ pub(crate) use self::settings::DelegationSettings;
 pub(crate) use self::tool::delegate_tool;
 use crate::{Caller, Service, ServiceError};
 
-pub(crate) const CHILD_ORIGIN: &str = "subagent:";
 const BUDGETS: [&str; 5] =
     ["max_runtime_seconds", "max_tool_calls", "max_input_tokens", "max_output_tokens", "max_cost_usd"];
 

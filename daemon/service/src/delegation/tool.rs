@@ -21,7 +21,7 @@ static PARAMETERS: LazyLock<Arc<Value>> = LazyLock::new(|| {
     let (text, choice) =
         (json!({"type": "string"}), |names: &[&str]| json!({"type": "string", "enum": names}));
     let task = json!({"type": "object", "properties": {
-        "goal": text, "context": text, "guidance": text, "profile": text,
+        "goal": text, "context": text, "profile": text,
         "trust_level": choice(&["untrusted", "trusted"]),
         "max_risk": choice(&["safe", "local_write", "network_egress", "code_execution", "unknown"]),
     }, "required": ["goal"]});
@@ -31,7 +31,7 @@ static PARAMETERS: LazyLock<Arc<Value>> = LazyLock::new(|| {
         "verb": choice(&["wait", "message", "stop"]),
         "id": {"type": "integer"},
         "text": text,
-    }, "required": []}))
+    }}))
 });
 
 #[derive(Default, Deserialize)]
@@ -81,7 +81,7 @@ pub(crate) fn delegate_tool(parent: Parent) -> (&'static str, MakeTool) {
 #[async_trait]
 impl Tool for Delegate {
     fn spec(&self) -> ToolSpec {
-        let description = "Give up to 8 tasks to sub-agents, which work side by side, see only their task and cannot ask. \
+        let description = "Run up to 8 sub-agents side by side. Each sees only its task and cannot ask. \
             To run code or use the web, one needs trust and a max_risk. With background, go on, and use verb with an id later.";
         ToolSpec {
             name: DELEGATE.into(),

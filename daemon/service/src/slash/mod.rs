@@ -30,6 +30,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("plan_view", "NAME", "Show one"),
     ("plan_resume", "[NAME]", "Go on with one"),
     ("plan_delete", "NAME", "Delete one"),
+    ("memory", "[promote ID | forget ID or TEXT]", "What I remember"),
     ("schedules", "", "Scheduled jobs"),
     ("schedule", "add CRON TASK | view, next, run, enable, disable or rm ID", "Add or change one"),
     ("restart", "", "Restart odek"),
@@ -43,6 +44,8 @@ pub struct Seat {
     /// Whether they may change what others use too.
     pub is_owner: bool,
     pub may_schedule: bool,
+    /// Whether others are in the conversation too.
+    pub is_shared: bool,
     /// Is the same if a crash has the command carried out again.
     pub receipt: u64,
 }
@@ -98,7 +101,7 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}\n{text}\n{fence}")
 }
 
-fn usage(name: &str) -> ServiceError {
+pub(crate) fn usage(name: &str) -> ServiceError {
     let arguments = COMMANDS.iter().find(|command| command.0 == name).map_or("", |command| command.1);
     ServiceError::Usage(format!("/{name} {arguments}"))
 }
@@ -142,6 +145,7 @@ impl Service {
             "sessions" => self.show_sessions(seat).await,
             "prune" => self.prune(seat, arguments).await,
 
+            "memory" => self.manage_memory(seat, split(arguments).0, split(arguments).1).await,
             "timezone" => self.manage_zone(seat, arguments).await,
             "schedules" => self.show_schedules(seat).await,
             "schedule" => self.manage_schedule(seat, arguments).await,

@@ -1,31 +1,28 @@
 //! Turns a request into what a run needs, and into the records that open it.
 
+mod equipment;
+
 use std::path::Path;
 use std::sync::Arc;
 
-use chrono::TimeDelta;
-use odek_core::{Confinement, Epoch, Header, Record, RunStart, Session, UserMessage, preview};
-use odek_exec::{BackgroundSettings, ExecSettings, JobSettings, Lasting, Vault};
+use odek_core::{Attachment, Epoch, Header, Record, RunStart, Session, UserMessage, preview};
+use odek_exec::{BackgroundSettings, ExecSettings, JobSettings};
 use odek_mcp::{McpSettings, Pool};
 use odek_models::{Chain, ModelSettings, Models, Opened, Setting};
-use odek_policy::{Gate, PolicySettings, Redactor};
+use odek_policy::{PolicySettings, Redactor};
+use odek_recall::{Recall, RecallSettings};
 use odek_settings::{SettingsError, Sources};
 use odek_store::Store;
 use odek_web::WebSettings;
 use serde_json::Value;
 
-use crate::authority::Authority;
+use self::equipment::{Equipment, User};
 use crate::berth::{Berth, Berths};
 use crate::budget::{Daily, Purse};
-use crate::confinement::{self, Confined, Place};
-use crate::planning::{PlanTool, Planning, PlanningSettings};
-use crate::prompt::{self, Surroundings};
+use crate::planning::{Planning, PlanningSettings};
 use crate::settings::RunSettings;
 use crate::toolbox::Toolbox;
-use crate::toolsets::{self, Belongings, Offer};
-use crate::{
-    BudgetSettings, Guard, GuardSettings, Presence, RunError, RunRequest, Zone, inheritance, servers,
-};
+use crate::{BudgetSettings, GuardSettings, Presence, RunError, RunRequest, Zone, inheritance};
 
 const TASK_PREVIEW: usize = 200;
 
@@ -38,14 +35,6 @@ pub(crate) struct Setup {
     pub opening: Vec<Record>,
 }
 
-/// What a run has that does not come from its model.
-pub(crate) struct Equipment {
-    pub toolbox: Toolbox,
-    pub berth: Berth,
-    system: String,
-    sandboxed: bool,
-}
-
 pub(crate) struct Shared<'a> {
     pub home: &'a Path,
     pub models: &'a Models,
@@ -53,6 +42,7 @@ pub(crate) struct Shared<'a> {
     pub store: &'a Store,
     pub berths: &'a Berths,
     pub servers: &'a Pool,
+    pub recall: &'a Arc<Recall>,
 }
 
 /// Every section that a run reads.
@@ -67,6 +57,7 @@ struct Settings {
     web: WebSettings,
     planning: Planning,
     mcp: McpSettings,
+    recall: RecallSettings,
 }
 
 impl Settings {
@@ -83,6 +74,7 @@ impl Settings {
             web: sources.read()?,
             planning: sources.read::<PlanningSettings>()?.planning,
             mcp: McpSettings::read(sources)?,
+            recall: sources.read()?,
         })
     }
 }
@@ -127,7 +119,7 @@ pub(crate) async fn prepare_tools(
     settings.planning.enabled = false;
     let redactor = Redactor::of(request.sources.secrets());
     let mut preparation = Preparation { request, session, shared, inherited: Value::Null };
-    let equipment = preparation.equip(&mut settings, false, &redactor).await?;
+    let equipment = preparation.equip(&mut settings, User::Program, &redactor).await?;
     equipment.toolbox.prepare().await?;
     Ok((equipment, redactor, preparation.request.warnings))
 }
@@ -136,12 +128,17 @@ impl Preparation<'_> {
     async fn complete(mut self, mut settings: Settings) -> Result<Setup, RunError> {
         let (chain, selected) = self.open_chain(&settings).await?;
         let redactor = self.redactor(&chain).await;
-        let Equipment { toolbox, berth, system, sandboxed } =
-            self.equip(&mut settings, chain.is_small(), &redactor).await?;
+        let Equipment { toolbox, berth, system, sandboxed } = self
+            .equip(&mut settings, if chain.is_small() { User::SmallModel } else { User::Model }, &redactor)
+            .await?;
         let (provider, model) = chain.primary();
         let epoch = Epoch { provider: provider.into(), model: model.into(), system, tools: toolbox.specs() };
         require_room(&epoch, self.request.message.as_ref(), &chain)?;
         toolbox.prepare().await?;
+        let recalled = match &self.request.message {
+            Some(message) => toolbox.mind.recall_for(self.session, message, &mut self.request.warnings).await,
+            None => Vec::new(),
+        };
         let run = RunStart {
             id: format!("{:032x}", fastrand::u128(..)),
             limits: settings.budget.apply_to(settings.run.limits()),
@@ -162,111 +159,13 @@ impl Preparation<'_> {
             presence: self.request.presence,
         };
         Ok(Setup {
-            opening: self.opening(run, epoch, &redactor, &purse.settings.timezone),
+            opening: self.opening(run, epoch, recalled, &redactor, &purse.settings.timezone),
             chain,
             purse,
             toolbox,
             berth,
             redactor,
         })
-    }
-
-    async fn equip(
-        &mut self,
-        settings: &mut Settings,
-        is_small: bool,
-        redactor: &Redactor,
-    ) -> Result<Equipment, RunError> {
-        let vault = Vault::new(self.request.sources.environment().clone(), redactor.clone());
-        let (earlier, jobs) =
-            self.shared.berths.get(&self.request.header.id).map(|berth| (berth.lasting, berth.jobs)).unzip();
-        let Confined { executor, lasting, scene, warning } =
-            self.confine(settings, vault.clone(), earlier).await?;
-        let is_kept = !self.request.header.temporary && self.request.presence != Presence::Scheduled;
-        let berth = Berth::new(
-            jobs.unwrap_or_default(),
-            settings.jobs,
-            (Arc::clone(&executor), lasting),
-            (is_kept, self.request.header.workspace.clone()),
-        );
-        let RunRequest { sources, warnings, header, presence, more_tools, lineage, .. } = &mut self.request;
-        let guard =
-            Guard::new(std::mem::take(&mut settings.guard), self.shared.models, sources.environment())?;
-        warnings.extend(warning.into_iter().chain(guard.warning()));
-
-        let around = Surroundings {
-            home: self.shared.home,
-            scene: &scene,
-            small_model: is_small,
-            guard: &guard,
-            redactor,
-        };
-        let offer = Offer {
-            is_small,
-            has_jobs: settings.jobs.enabled,
-            has_search: settings.web.has_search(),
-            has_servers: settings.mcp.has_servers(),
-            is_child: lineage.mandate.is_some(),
-            has_planning: settings.planning.enabled,
-            presence: *presence,
-        };
-        let names = toolsets::choose(&settings.run, sources, offer, warnings)?;
-        let zone = settings.budget.timezone.clone();
-        let Belongings { notes, tables, description } =
-            Belongings::open(&names, &settings.run, sources, zone.clone()).await?;
-        let system = prompt::system(&settings.run, &around, warnings).await? + &description;
-        let (plan, shared) = (self.session.plan.clone().into(), Arc::clone(lineage));
-        let planning = settings.planning;
-        more_tools.push((
-            odek_tools::PLAN,
-            Box::new(move || Arc::new(PlanTool { plan, settings: planning, lineage: shared })),
-        ));
-        let more = more_tools.drain(..).filter(|(name, _)| names.contains(name)).map(|(_, make)| make());
-        let web =
-            names.iter().filter_map(|name| odek_web::construct(name, &settings.web, sources.environment()));
-        let mut tools: Vec<_> =
-            names.iter().copied().filter_map(odek_tools::construct).chain(more).chain(web).collect();
-        self.shared.servers.stop_unlisted(&settings.mcp, sources, &header.workspace);
-        if names.contains(&odek_mcp::ALL) {
-            let filter = std::mem::take(&mut settings.run.tools).into();
-            let offer = odek_mcp::offer(
-                self.shared.servers,
-                std::mem::take(&mut settings.mcp),
-                sources,
-                &header.workspace,
-                filter,
-            );
-            tools.extend(servers::vetted(Box::pin(offer).await, &guard, redactor, warnings).await?);
-        }
-        let is_narrowed = inheritance::is_narrowed(&self.inherited, sources);
-        let (sandboxed, has_network) = (scene.confinement == Confinement::Sandboxed, scene.is_connected);
-        let patience = patience(*presence, &settings.policy);
-        let authority = Authority::new(
-            Gate::new(&settings.policy, scene),
-            self.shared.store.clone(),
-            header.workspace.clone(),
-            patience,
-            lineage.mandate,
-        );
-        let toolbox = Toolbox::new(
-            tools,
-            authority,
-            guard,
-            odek_tools::Context {
-                executor,
-                redactor: redactor.clone(),
-                jobs: berth.jobs.clone(),
-                job_settings: settings.jobs,
-                jobs_outlive_run: is_kept,
-                has_network,
-                is_narrowed,
-                notes,
-                tables,
-            },
-            (vault, sources.lendable()),
-        );
-
-        Ok(Equipment { toolbox, berth, system, sandboxed })
     }
 
     async fn open_chain(
@@ -295,26 +194,14 @@ impl Preparation<'_> {
         redactor
     }
 
-    async fn confine(
-        &self,
-        settings: &mut Settings,
-        vault: Vault,
-        earlier: Option<Lasting>,
-    ) -> Result<Confined, RunError> {
-        let RunRequest { sources, header, message, .. } = &self.request;
-        let is_required = confinement::settle(&mut settings.exec, &settings.run, sources, self.session);
-        let place = Place {
-            workspace: &header.workspace,
-            odek_home: self.shared.home,
-            session_dir: self.shared.store.files_of(&header.id),
-            attached: confinement::attached(self.session, message.as_ref(), &header.workspace),
-            earlier,
-        };
-
-        confinement::confine((&settings.exec, &settings.run), is_required, place, sources, vault).await
-    }
-
-    fn opening(self, run: RunStart, epoch: Epoch, redactor: &Redactor, zone: &Zone) -> Vec<Record> {
+    fn opening(
+        self,
+        run: RunStart,
+        epoch: Epoch,
+        recalled: Vec<Attachment>,
+        redactor: &Redactor,
+        zone: &Zone,
+    ) -> Vec<Record> {
         let RunRequest { header, mut message, refs, mut warnings, presence, .. } = self.request;
         let texts = message.iter_mut().flat_map(UserMessage::texts_mut);
         if texts.filter_map(|text| redactor.redact_in_place(text)).count() > 0 {
@@ -330,19 +217,9 @@ impl Preparation<'_> {
         opening.extend((epoch != self.session.epoch).then_some(Record::Epoch(epoch)));
         opening.extend(refs.into_iter().map(Record::Ref));
         opening.extend(warnings.into_iter().map(Record::Notice));
-        opening.extend(message.map(Record::User));
+        opening.extend(message.map(|message| Record::User(UserMessage { recalled, ..message })));
         opening
     }
-}
-
-/// How long a question may wait, if one may be asked.
-fn patience(presence: Presence, policy: &PolicySettings) -> Option<TimeDelta> {
-    let can_ask = match presence {
-        Presence::Interactive | Presence::Chat => true,
-        Presence::Waiting | Presence::Scheduled => false,
-        Presence::Detached => !policy.answers_for_the_absent(),
-    };
-    can_ask.then(|| TimeDelta::seconds(policy.approval_seconds().into()))
 }
 
 fn require_room(epoch: &Epoch, message: Option<&UserMessage>, chain: &Chain) -> Result<(), RunError> {
