@@ -138,7 +138,7 @@ fn cache_marks_follow_the_conversation_and_can_be_switched_off() {
     rig.speak("anthropic", "claude-sonnet-4-5", json!({}));
     rig.odek(&["run", "go"]).ok();
     let request = rig.model.request(2);
-    for marked in ["/system/0", "/tools/15", "/messages/0/content/0", "/messages/4/content/0"] {
+    for marked in ["/system/0", "/tools/18", "/messages/0/content/0", "/messages/4/content/0"] {
         assert_eq!(request.body.pointer(marked).unwrap()["cache_control"], json!({"type": "ephemeral"}));
     }
     rig.odek(&["run", "--no-prompt-caching", "go"]).ok();
