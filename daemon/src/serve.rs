@@ -26,7 +26,8 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let service = Arc::new(Service::open(home.clone(), odek_chat::check_settings)?);
     let gateway = Gateway::start(Arc::clone(&service));
-    let routes = rpc::routes(&service, &gateway)?;
+    let loops = odek_loops::Loops::start(Arc::clone(&service));
+    let routes = rpc::routes(&service, &gateway, &loops)?;
     let closing = CancellationToken::new();
     let connections = own_connections(instance.listen(&home)?);
     let server = Server::builder()
@@ -55,6 +56,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     supervisor::tell(NotifyState::Stopping);
     let stopped = service.stop().await;
     gateway.stop().await;
+    loops.wind_down().await;
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
     match stopped {

@@ -21,6 +21,8 @@ mod leaving;
 #[cfg(feature = "local")]
 mod local;
 mod logins;
+mod loop_state;
+mod loops;
 mod mcp;
 mod mcp_commands;
 mod output;
@@ -30,6 +32,7 @@ mod power;
 mod profiles;
 mod providers;
 mod repl;
+mod replay;
 mod rig;
 mod runs;
 mod sandbox;

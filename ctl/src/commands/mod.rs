@@ -10,16 +10,19 @@ mod init;
 mod input;
 mod jobs;
 mod keyboard;
+mod loops;
 mod mcp;
 mod model;
 mod options;
 mod policy;
 mod profile;
 mod repl;
+mod replay;
 mod run;
 mod schedule;
 mod service;
 mod session;
+mod state;
 mod status;
 mod subagent;
 mod telegram;
@@ -70,6 +73,12 @@ enum Command {
     Jobs(jobs::Jobs),
     /// Run tasks at set times
     Schedule(schedule::Schedule),
+    /// Work toward a written contract, or watch a condition, until a reviewer approves
+    Loop(loops::Loop),
+    /// Read and change a loop's durable state
+    State(state::State),
+    /// Check recorded runs against scenarios
+    Replay(replay::Replay),
     /// Start the Telegram bot and follow its log, or pair a user with it
     Telegram(telegram::Telegram),
     /// Make, check and back up agents with their own persona, jobs and data
@@ -129,6 +138,9 @@ impl Cli {
             Command::Resume(command) => return command.execute().await,
             Command::Attach(command) => return command.execute().await,
             Command::Schedule(command) => return command.execute().await,
+            Command::Loop(command) => return command.execute().await,
+            Command::State(command) => return command.execute().await,
+            Command::Replay(command) => return command.execute().await,
             Command::Telegram(command) => return command.execute().await,
             Command::Profile(command) => return command.execute().await,
             Command::Service(command) => return command.execute().await,
@@ -180,6 +192,8 @@ pub(crate) fn refuse(error: &clap::Error) -> Result<ExitCode, CtlError> {
     let cause = lines.join(" ").trim_start_matches("error: ").to_owned();
     if arguments.first().is_some_and(|name| name == "subagent") {
         return subagent::failed(cause, false);
+    } else if arguments.first().is_some_and(|name| name == "replay") {
+        return Ok(ExitCode::from(replay::NOT_JUDGED));
     } else if is_run && arguments.iter().any(|argument| argument == "--json") {
         render::json(&following::failure(cause, None))?;
     }

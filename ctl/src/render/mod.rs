@@ -10,7 +10,7 @@ mod run;
 mod schedule;
 mod servers;
 mod session;
-mod table;
+pub(crate) mod table;
 mod telegram;
 mod terminal;
 

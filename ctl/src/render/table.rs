@@ -2,7 +2,7 @@ use chrono::{DateTime, Local};
 use unicode_width::UnicodeWidthStr;
 
 /// Rows in columns as wide as their widest cell. A heading that starts with `>` aligns its column right.
-pub(super) fn table<const N: usize>(
+pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
@@ -20,12 +20,12 @@ pub(super) fn table<const N: usize>(
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn local(time: &str) -> String {
+pub(crate) fn local(time: &str) -> String {
     let format = |time: DateTime<_>| time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S %:z").to_string();
     DateTime::parse_from_rfc3339(time).map_or_else(|_| time.to_owned(), format)
 }
 
 /// An empty cell where there is no value.
-pub(super) fn or_blank(value: Option<impl ToString>) -> String {
+pub(crate) fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

@@ -20,16 +20,19 @@ impl Service {
         self.home.path().join(FOLDER)
     }
 
-    /// A run that its client's variables have set up would go on under other settings, so it waits for `odek resume`.
-    pub(crate) fn adopt(&self, id: &str, mut run: RunHandle, client: &Environment) {
+    /// Whether the client's variables hold settings that the daemon's own lack.
+    pub fn is_set_up_by(&self, client: &Environment) -> bool {
         let is_setting = |name: &str| name.starts_with("ODEK_") || name.ends_with("_BASE_URL");
         let own = |name| self.environment.get(name);
         let is_harmless =
             |name: &str| [odek_proto::Home::VARIABLE, odek_proto::PROFILE_VARIABLE].contains(&name);
+        client.iter().any(|(name, value)| is_setting(name) && !is_harmless(name) && own(name) != Some(value))
+    }
+
+    /// A run that its client's variables have set up would go on under other settings, so it waits for `odek resume`.
+    pub(crate) fn adopt(&self, id: &str, mut run: RunHandle, client: &Environment) {
         let (mark, stopping) = (self.owned().join(id), self.runtime.stopping().clone());
-        let must_wait = client
-            .iter()
-            .any(|(name, value)| is_setting(name) && !is_harmless(name) && own(name) != Some(value));
+        let must_wait = self.is_set_up_by(client);
         if must_wait {
             tracing::info!("after a restart, this run will wait for `odek resume {id}`");
         }

@@ -8,10 +8,12 @@ mod config;
 mod conversation;
 mod convert;
 mod daemon;
+mod loops;
 mod mcp;
 mod model;
 mod policy;
 mod profile;
+mod replay;
 mod run;
 mod schedule;
 mod session;
@@ -25,6 +27,7 @@ use std::time::Instant;
 
 use futures_util::stream::BoxStream;
 use odek_chat::Gateway;
+use odek_loops::Loops;
 use odek_proto::v1::approvals_server::ApprovalsServer;
 use odek_proto::v1::audit_server::AuditServer;
 use odek_proto::v1::auth_server::AuthServer;
@@ -32,10 +35,12 @@ use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
 use odek_proto::v1::conversations_server::ConversationsServer;
 use odek_proto::v1::daemon_server::DaemonServer;
+use odek_proto::v1::loops_server::LoopsServer;
 use odek_proto::v1::mcp_server::McpServer;
 use odek_proto::v1::models_server::ModelsServer;
 use odek_proto::v1::policy_server::PolicyServer;
 use odek_proto::v1::profiles_server::ProfilesServer;
+use odek_proto::v1::replays_server::ReplaysServer;
 use odek_proto::v1::runs_server::RunsServer;
 use odek_proto::v1::schedules_server::SchedulesServer;
 use odek_proto::v1::sessions_server::SessionsServer;
@@ -59,12 +64,21 @@ type Streamed<T> = BoxStream<'static, Result<T, Status>>;
 struct Handlers {
     service: Arc<Service>,
     gateway: Arc<Gateway>,
+    loops: Arc<Loops>,
     started: Instant,
 }
 
-pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<Routes, DaemonError> {
-    let handlers =
-        Handlers { service: Arc::clone(service), gateway: Arc::clone(gateway), started: Instant::now() };
+pub(crate) fn routes(
+    service: &Arc<Service>,
+    gateway: &Arc<Gateway>,
+    loops: &Arc<Loops>,
+) -> Result<Routes, DaemonError> {
+    let handlers = Handlers {
+        service: Arc::clone(service),
+        gateway: Arc::clone(gateway),
+        loops: Arc::clone(loops),
+        started: Instant::now(),
+    };
     let runs = RunsServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let policy = PolicyServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let reflection = || {
@@ -89,6 +103,8 @@ pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<R
         .add_service(UpkeepServer::with_interceptor(handlers.clone(), same_version))
         .add_service(BackgroundServer::with_interceptor(handlers.clone(), same_version))
         .add_service(TelegramServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(LoopsServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(ReplaysServer::with_interceptor(handlers.clone(), same_version))
         .add_service(DaemonServer::new(handlers))
         .add_service(tonic_health::server::health_reporter().1)
         .add_service(reflection().build_v1()?)

@@ -150,3 +150,10 @@ fn the_output_of_a_command_arrives_as_it_is() {
     let sent = phone.gets("# a");
     assert_eq!((sent.text.as_str(), phone.buttons(&sent).len()), ("# a *b* __c__\n---\n1. d\n2. e", 0));
 }
+
+#[test]
+fn a_loop_tells_the_chat_how_it_has_ended() {
+    let phone = Phone::with(Rig::new([says(crate::loops::APPROVE)]), json!({}));
+    phone.rig.odek(&["loop", "start", "site", "--watch", "--goal", "It is up.", "--deliver"]).ok();
+    phone.gets("Loop site is completed: It is all there.");
+}
