@@ -112,7 +112,7 @@ fn a_damaged_or_foreign_history_is_refused_with_its_line_and_left_as_it_is() {
     let good = rig.read(&history);
     let lines: Vec<_> = good.split_inclusive('\n').collect();
     for (bad, cause) in [
-        ([lines[0], "{oops\n", lines[2]].concat(), "line 2: it is not JSON"),
+        ([lines[0], "{oops\n", lines[2]].concat(), "line 2: it is not a JSON object"),
         ([lines[0], lines[2]].concat(), "line 2: it has the sequence number 3"),
         (
             good.replace("\"current_iteration\":1", "\"current_iteration\":0"),
@@ -179,6 +179,7 @@ fn migrate_takes_an_older_snapshots_progress_but_not_its_claim_to_be_completed()
         (json!({"current_iteration": "two"}), "line 6: `current_iteration`"),
         (json!({"lease": {"session_id": "bob"}}), "line 7: its lease is held"),
         (json!({"contract_hash": "sha256:00"}), "contract_mismatch"),
+        (json!({"current_iteration": null}), "line 6: it has no `current_iteration`"),
         (json!({"current_iteration": 5}), "iteration_budget_exceeded"),
     ] {
         write(more);

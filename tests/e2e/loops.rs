@@ -245,6 +245,14 @@ fn a_run_that_fails_blocks_the_loop_and_is_carried_on_later() {
 }
 
 #[test]
+fn without_a_sandbox_a_reviewer_that_writes_spoils_its_own_approval() {
+    let rig = project(Rig::new([says("Done."), shell("echo fixed > log"), says(APPROVE)]));
+    let ended = run(&rig, &["--no-sandbox", "--iterations", "1"]);
+    assert_halted(&ended, "blocked", "iteration_budget_exceeded");
+    assert_has(ended["feedback"].as_str().unwrap(), "the files changed");
+}
+
+#[test]
 fn a_bad_request_is_refused_and_leaves_nothing_behind() {
     let rig = project(Rig::new([]));
     rig.write("empty.md", " \n");

@@ -124,6 +124,7 @@ fn a_damaged_or_foreign_line_is_refused_by_its_number() {
         (json!({"/0/review_policy": "maybe"}), "corpus, line 2: `review_policy`: unknown variant"),
         (json!({"/0/forbidden_agents": [""]}), "corpus, line 2: `forbidden_agents` has an empty text"),
         (json!({"/0/allowed_skills": vec!["a"; 257]}), "corpus, line 2: a list of agents or skills has over"),
+        (json!({"/0/forbidden_agents": ["developer "]}), "`forbidden_agents` has spaces around `developer`"),
         (json!({"/0": [1]}), "corpus, line 2: it is not an object"),
         (json!({"/1": built_to_spec()[0]}), "fixtures, line 2: `id`: unknown field"),
         (json!({"/1/scenario_id": "other"}), "fixtures, line 2: the corpus has no scenario `other`"),
@@ -145,7 +146,7 @@ fn unusable_files_and_flags_exit_2_and_leave_the_output_alone() {
     rig.write("report", "earlier");
     let first = FIXTURES.lines().next().unwrap();
     for (fixtures, cause) in [
-        (FIXTURES[..FIXTURES.len() - 9].into(), "line 7: it is not JSON"),
+        (FIXTURES[..FIXTURES.len() - 9].into(), "line 7: it is not a JSON object"),
         (
             format!("{FIXTURES}{first}").into(),
             "line 8: the scenario `read-only-answer` is on an earlier line",

@@ -36,7 +36,7 @@ impl<'a> At<'a> {
     /// The version is checked first, since another version's keys would only mislead.
     pub fn parse<T: DeserializeOwned>(self, text: &str, versions: RangeInclusive<u64>) -> Result<T, Fault> {
         let tree: Value =
-            serde_json::from_str(text).map_err(|error| self.within("it is not JSON: ", &error))?;
+            serde_json::from_str(text).map_err(|error| self.within("it is not a JSON object: ", &error))?;
         match tree.get("schema_version") {
             Some(found) if found.as_u64().is_some_and(|found| versions.contains(&found)) => {}
             Some(found) => {

@@ -70,9 +70,15 @@ pub(super) fn read(file: &str, text: &str) -> Result<Vec<Scenario>, Fault> {
     Ok(corpus.into_values().collect())
 }
 
-/// An empty name would match nothing, and so let an assertion pass unseen.
+/// A name that is empty or padded would match nothing, and so let an assertion pass unseen.
 pub(super) fn require_texts(at: At, record: &impl Serialize) -> Result<(), Fault> {
-    let tree = serde_json::json!(record);
-    let empty = odek_settings::tree::strings(&tree).into_iter().find(|(_, text)| text.trim().is_empty());
-    empty.map_or(Ok(()), |(key, _)| Err(at.fault(format!("`{key}` has an empty text"))))
+    odek_settings::tree::strings(&serde_json::json!(record)).into_iter().try_for_each(
+        |(key, text)| match text.trim() {
+            "" => Err(at.fault(format!("`{key}` has an empty text"))),
+            bare if bare != text && key != "prompt" => {
+                Err(at.fault(format!("`{key}` has spaces around `{bare}`")))
+            }
+            _ => Ok(()),
+        },
+    )
 }

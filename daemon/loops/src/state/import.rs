@@ -14,13 +14,14 @@ const FOLDER: &str = ".opencode/loops";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Imported {
+    schema_version: u64,
     slug: Option<String>,
     pub contract_hash: Option<String>,
     pub git_baseline: Option<String>,
     pub planned_iterations: Option<u32>,
     lease: Option<serde_json::Value>,
     status: Option<LoopStatus>,
-    current_iteration: u32,
+    current_iteration: Option<u32>,
     last_completed_step: Option<String>,
     blocking_cause: Option<String>,
 }
@@ -47,6 +48,9 @@ impl Imported {
             Some(other) if *other != name.slug => refuse("slug", format!("it belongs to the loop `{other}`")),
             None if found.status.is_none() => refuse("slug", "it has neither `slug` nor `status`".into()),
             _ if found.lease.is_some() => refuse("lease", "its lease is held; release that first".into()),
+            _ if found.schema_version > 0 && found.current_iteration.is_none() => {
+                refuse("current_iteration", "it has no `current_iteration`".into())
+            }
             _ => Ok(found),
         }
     }
@@ -58,7 +62,7 @@ impl Imported {
             Some(LoopStatus::Running) => (Some(LoopStatus::Paused), self.blocking_cause),
             status => (status, self.blocking_cause),
         };
-        let (iteration, completed_step) = (self.current_iteration, self.last_completed_step);
+        let (iteration, completed_step) = (self.current_iteration.unwrap_or(0), self.last_completed_step);
         Progress { iteration, completed_step, blocking_cause, status, feedback: None }
     }
 }
