@@ -190,3 +190,10 @@ fn a_chat_can_still_delegate_after_a_bad_edit_of_the_settings() {
     phone.gets("done");
     assert_has(&phone.rig.model.last_request().tool_results()[0], "seen it");
 }
+
+#[test]
+fn a_loop_tells_the_chat_how_it_has_ended() {
+    let phone = Phone::with(Rig::new([says(crate::loops::APPROVE)]), json!({}));
+    phone.rig.odek(&["loop", "start", "site", "--watch", "--goal", "It is up.", "--deliver"]).ok();
+    phone.gets("Loop site is completed: It is all there.");
+}
