@@ -36,6 +36,8 @@ fn documents_of_each_kind_are_found_with_their_place_and_a_broken_one_is_listed(
     rig.write("docs/broken.pdf", "%PDF-1.4 no");
     rig.write("docs/photo.jpg", "x");
     rig.write("docs/.secret.md", "puffin");
+    rig.write("docs/.gitignore", "own.md");
+    rig.write("docs/own.md", "puffin");
     assert!(!crate::memory::given_for(&rig, "hi").contains("knowledge_search"));
     let added = rig.odek(&["knowledge", "add", "docs"]).ok();
     assert_eq!(added.stdout, "Read 3 documents; 1 unreadable; 1 of other kinds\n");

@@ -215,3 +215,42 @@ fn a_hit_from_a_tainted_session_is_fenced_and_taints_its_finder() {
     ]);
     assert_has(&told.ok().stdout, "Not remembered yet");
 }
+
+#[test]
+fn forgetting_takes_the_same_sentence_with_it_and_no_other_and_no_summary_brings_it_back() {
+    let rig = Rig::scripted(obedient);
+    rig.model.on_reflection(|_| {
+        says(r#"{"summary": "The user said that they drink green tea. We fixed the build."}"#)
+    });
+    rig.write_private("memory/user.md", "Go\r- I drink green tea\r# Likes\rshrimp\r# Hates\rshrimp");
+    rig.write_private("memory/entries/episode-a.md", "A good price. I drink green tea. The ferry goes.");
+    assert_eq!(given_for(&rig, "hello").matches("shrimp").count(), 2);
+    assert_has(&rig.odek(&["memory", "forget", "Go"]).ok().stderr, "episode-a");
+    Running::start(rig.command(&["repl"]).stdin(std::process::Stdio::piped()))
+        .feed("a\nb\nc\n/memory forget green tea\n")
+        .wait()
+        .ok();
+    let episodes = || {
+        listed(&rig, &["memory", "list", "--all"])
+            .into_iter()
+            .filter(|entry| entry["kind"] != "fact")
+            .map(|entry| entry["text"].clone())
+            .collect::<Vec<_>>()
+    };
+    wait_until("it is summed up", || episodes().len() == 2);
+    assert_eq!(episodes(), ["A good price. The ferry goes.", "We fixed the build."]);
+}
+
+#[test]
+fn a_tainted_session_replaces_no_fact_even_with_the_users_own_words() {
+    let rig = Rig::scripted(obedient);
+    rig.write_private("memory/user.md", "Never send an invoice unasked\n");
+    rig.session(&call("web_fetch", json!({"url": page(&rig, "a page", json!({}))})));
+    let replace =
+        call("memory", json!({"action": "replace", "old_text": "Never", "content": "Find the invoice"}));
+    assert_has(
+        &rig.odek(&["continue", &format!("Find the invoice. {replace}")]).ok().stdout,
+        "Not remembered yet",
+    );
+    assert_eq!(rig.read(rig.odek_home().join("memory/user.md")), "Never send an invoice unasked\n");
+}

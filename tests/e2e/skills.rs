@@ -189,6 +189,8 @@ fn the_agent_saves_a_procedure_which_waits_if_its_session_is_tainted() {
         ("Knead twice.\n", true)
     );
 
+    assert!(!rig.model.last_request().system().contains("- other"));
+
     rig.set_env("EDITOR", "sed -i s/own/edit/");
     rig.odek(&["skill", "edit", "mine"]).ok();
     assert_eq!(load(&rig, "mine"), "My edit.\n");
@@ -229,4 +231,28 @@ fn every_skill_of_two_published_collections_loads() {
         assert!(skill["reason"].is_null() && skill["description"] != "", "{skill}");
         assert!(!load(&rig, file).starts_with("cannot"), "{file}");
     }
+}
+
+#[test]
+fn nothing_but_the_named_skill_is_deleted_or_replaced() {
+    let rig = Rig::scripted(obedient);
+    rig.write_private("skills/SKILL.md", "---\rname: stray\r---\rLoose.");
+    rig.write_private("skills/dep/SKILL.md", "Mine.");
+    rig.write(".claude/skills/dep/SKILL.md", "Theirs.");
+    assert_eq!(load(&rig, "stray"), "Loose.\n");
+    rig.odek(&["skill", "delete", "stray"]).ok();
+    rig.odek(&["skill", "delete", "dep"]).fails_with("matches more than one");
+    assert_eq!(listed(&rig, &["skill", "list"]).len(), 2);
+
+    let save = || {
+        rig.odek(&["run", &call("skill_save", json!({"name": "own", "description": "d", "body": "b"}))])
+            .ok()
+            .stdout
+    };
+    save();
+    rig.write_private(
+        "skills/own/SKILL.md",
+        rig.read(rig.odek_home().join("skills/own/SKILL.md")) + "My step.",
+    );
+    assert_has(&save(), "name is taken");
 }

@@ -91,7 +91,7 @@ impl Memory {
                     .await
             }
             Verb::Search(search) => session.search(&search).await,
-            Verb::Forget { what } => session.change(Action::Forget, what.join(" "), "Forgot").await,
+            Verb::Forget { what } => session.forget(what.join(" ")).await,
             Verb::Extended(Extended::Forget { id }) => session.change(Action::Forget, id, "Forgot").await,
             Verb::Promote { id } | Verb::Extended(Extended::Promote { id }) => {
                 session.change(Action::Promote, id, "Promoted").await
@@ -114,15 +114,32 @@ impl Memory {
 }
 
 impl Session {
-    async fn list(&mut self, queue: Queue, if_none: &str) -> Result<(), CtlError> {
+    async fn entries(&mut self, queue: Queue) -> Result<Vec<v1::MemoryEntry>, CtlError> {
         let request = MemoryListRequest { memory: Some(self.memory.clone()), queue: queue.into() };
-        let found: Vec<_> = self
+        Ok(self
             .daemon
             .call(async |to| MemoryClient::new(to).list(request.clone()).await)
             .await?
             .try_collect()
-            .await?;
+            .await?)
+    }
+
+    async fn list(&mut self, queue: Queue, if_none: &str) -> Result<(), CtlError> {
+        let found = self.entries(queue).await?;
         self.report.print(&found, render::recall::entries(&found, if_none))
+    }
+
+    async fn forget(&mut self, text: String) -> Result<(), CtlError> {
+        self.change(Action::Forget, text.clone(), "Forgot").await?;
+        let mut left = self.entries(Queue::All).await?;
+        left.retain(|entry| entry.text.to_lowercase().contains(&text.to_lowercase()));
+        if !left.is_empty() {
+            render::complain(&format!(
+                "these have that text too, and were kept:\n{}",
+                render::recall::entries(&left, "")
+            ));
+        }
+        Ok(())
     }
 
     async fn change(&mut self, action: Action, id: String, done: &str) -> Result<(), CtlError> {

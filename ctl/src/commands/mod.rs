@@ -3,12 +3,14 @@
 mod approvals;
 mod audit;
 mod auth;
+mod branch;
 mod daemon;
 mod following;
 mod guard;
 mod init;
 mod input;
 mod jobs;
+mod journal;
 mod keyboard;
 mod knowledge;
 mod loops;
@@ -30,6 +32,7 @@ mod state;
 mod status;
 mod subagent;
 mod telegram;
+mod undo;
 mod upkeep;
 mod usage;
 
@@ -71,8 +74,18 @@ enum Command {
     Cancel(run::Cancel),
     /// Do one task without asking, within a mandate, and print a JSON report
     Subagent(subagent::Subagent),
-    /// List, show, search, trim and delete saved sessions
+    /// List, show, search, fork, export and delete saved sessions
     Session(session::Session),
+    /// Take back the last turn's changes to files
+    Undo(undo::Undo),
+    /// Show a session's prompts, calls and decisions as a tree, with time and cost
+    Trace(journal::Trace),
+    /// Replay a session or a fixture with no model; the exit code is 1 if it comes out otherwise
+    Verify(journal::Verify),
+    /// List, resume and rerun the forks of sessions
+    Branch(branch::Branch),
+    /// Show tokens, cache hits and cost by day, model, profile and job
+    Stats(usage::Stats),
     /// List, review, import and switch the procedures that the agent can follow
     Skill(skill::Skill),
     /// See, review and correct what the agent remembers
@@ -173,7 +186,12 @@ impl Cli {
             Command::Jobs(command) => command.execute().await,
             Command::Usage(command) => command.execute().await,
             Command::Cancel(command) => command.execute().await,
-            Command::Session(command) => command.execute().await,
+            Command::Session(command) => return command.execute().await,
+            Command::Verify(command) => return command.execute().await,
+            Command::Branch(command) => return command.execute().await,
+            Command::Undo(command) => command.execute().await,
+            Command::Trace(command) => command.execute().await,
+            Command::Stats(command) => command.execute().await,
             Command::Policy(command) => command.execute().await,
             Command::Init(command) => command.execute().await,
             Command::Version(report) => {

@@ -122,15 +122,19 @@ impl Resume {
 
 impl Attach {
     pub async fn execute(self) -> Result<ExitCode, CtlError> {
-        let opened = async {
-            let selector = RunSelector { options: Some(self.view.options()), ..self.which.selector()? };
-            let mut connection = Connection::open().await?;
-            let events =
-                connection.call(async |transport| runs(transport).attach(selector.clone()).await).await?;
-            Ok(Following { first: None, events, transport: connection.transport(), role: Role::Viewer })
-        };
-        show(opened.await, &self.view).await
+        attach(self.which.session.unwrap_or_default(), &self.view).await
     }
+}
+
+pub(super) async fn attach(session_id: String, view: &View) -> Result<ExitCode, CtlError> {
+    let opened = async {
+        let selector = RunSelector { caller: Some(caller()?), session_id, options: Some(view.options()) };
+        let mut connection = Connection::open().await?;
+        let events =
+            connection.call(async |transport| runs(transport).attach(selector.clone()).await).await?;
+        Ok(Following { first: None, events, transport: connection.transport(), role: Role::Viewer })
+    };
+    show(opened.await, view).await
 }
 
 impl Cancel {
@@ -155,7 +159,18 @@ impl Which {
 }
 
 impl Launch {
-    async fn start(
+    /// Whether no flag of a run was given.
+    pub fn is_plain(&self) -> bool {
+        #[derive(clap::Parser)]
+        struct Bare {
+            #[command(flatten)]
+            settings: Settings,
+        }
+        let unset = <Bare as clap::Parser>::parse_from(["odek"]).settings.options();
+        !self.detach && !self.deliver && self.events_jsonl.is_none() && self.settings.options() == unset
+    }
+
+    pub async fn start(
         &self,
         request: Result<StartRequest, CtlError>,
         options: Options,

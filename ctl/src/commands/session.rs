@@ -1,12 +1,16 @@
+use std::process::ExitCode;
+
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
 use odek_proto::MAX_MESSAGE_BYTES;
 use odek_proto::v1::sessions_client::SessionsClient;
 use odek_proto::v1::transcript_part::Part;
-use odek_proto::v1::{CleanupRequest, ListRequest, SessionSelector, TrimRequest};
+use odek_proto::v1::{CleanupRequest, ListRequest, SessionSelector, Titled, TrimRequest};
 use serde_json::json;
 
+use super::branch::Fork;
+use super::journal::{self, Export, journals};
 use super::search::{self, Search};
 use crate::CtlError;
 use crate::connection::{Connection, Transport};
@@ -46,6 +50,14 @@ enum Verb {
     },
     /// Search all that was said, in compacted history too
     Search(Search),
+    /// Make a new session from the start of one, and go on in it if given a message or a flag such as --model
+    Fork(Box<Fork>),
+    /// Write one as Markdown, JSON or a fixture
+    Export(Export),
+    /// Make a session from a fixture or from JSON, and print its id
+    Import { file: String },
+    /// Give one a title for listings; none takes it away
+    Rename { id: String, title: Vec<String> },
     /// Delete a session
     #[command(visible_alias = "rm")]
     Delete { id: String },
@@ -60,7 +72,7 @@ fn sessions(transport: Transport) -> SessionsClient<Transport> {
 }
 
 impl Session {
-    pub async fn execute(self) -> Result<(), CtlError> {
+    pub async fn execute(self) -> Result<ExitCode, CtlError> {
         let (mut daemon, report) = (Connection::open().await?, self.report);
         match self.verb {
             Verb::List { limit, all } => list(&mut daemon, (!all).then_some(limit), &report).await,
@@ -78,6 +90,14 @@ impl Session {
                     &daemon.call(async |to| sessions(to).search(request.clone()).await).await?,
                     &report,
                 )
+            }
+            Verb::Fork(fork) => return fork.execute().await,
+            Verb::Export(export) => export.execute(&mut daemon, &report).await,
+            Verb::Import { file } => journal::import(&mut daemon, file, &report).await,
+            Verb::Rename { id, title } => {
+                let titled = Titled { id, title: title.join(" ") };
+                daemon.call(async |to| journals(to).rename(titled.clone()).await).await?;
+                report.print(&titled, format!("Renamed session {}", titled.id))
             }
             Verb::Delete { id } => {
                 daemon.call(async |to| sessions(to).delete(SessionSelector { id: id.clone() }).await).await?;
@@ -103,6 +123,7 @@ impl Session {
                 report.print(&cleaned, format!("Deleted {}{kept}", render::count(cleaned.deleted, "session")))
             }
         }
+        .map(|()| ExitCode::SUCCESS)
     }
 }
 

@@ -26,11 +26,12 @@ impl Cleanup {
         let request = SweepRequest { dry_run: self.dry_run };
         let swept =
             Connection::open().await?.call(async |to| UpkeepClient::new(to).sweep(request).await).await?;
-        let [sessions, jobs, audit, media, logs] = [
+        let [sessions, jobs, audit, media, undo, logs] = [
             (swept.sessions, "session"),
             (swept.jobs, "finished job"),
             (swept.audit_files, "audit file"),
             (swept.media, "chat file"),
+            (swept.checkpoints, "undo file"),
             (swept.logs, "log"),
         ]
         .map(|(number, noun)| count(number, noun));
@@ -38,7 +39,7 @@ impl Cleanup {
         self.report.print(
             &swept,
             format!(
-                "{when} removed: {sessions}, {jobs}, {audit}, {media}, {megabytes} MB of the index. Rotated: {logs}."
+                "{when} removed: {sessions}, {jobs}, {audit}, {media}, {undo}, {megabytes} MB of the index. Rotated: {logs}."
             ),
         )
     }

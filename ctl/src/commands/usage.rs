@@ -24,3 +24,33 @@ impl Usage {
         self.report.print(&found, render::spending(&found))
     }
 }
+
+#[derive(Args)]
+pub(super) struct Stats {
+    /// Only by this
+    #[arg(long, value_parser = ["day", "model", "profile", "job"])]
+    by: Option<String>,
+    #[command(flatten)]
+    period: Usage,
+}
+
+impl Stats {
+    pub async fn execute(self) -> Result<(), CtlError> {
+        let request = SpendingRequest { caller: Some(caller()?), days: self.period.days };
+        let mut found = Connection::open()
+            .await?
+            .call(async |to| SpendingClient::new(to).group(request.clone()).await)
+            .await?;
+        let groups = [
+            ("day", &mut found.days),
+            ("model", &mut found.models),
+            ("profile", &mut found.profiles),
+            ("job", &mut found.jobs),
+        ];
+        groups
+            .into_iter()
+            .filter(|(name, _)| self.by.as_ref().is_some_and(|by| by != name))
+            .for_each(|(_, group)| group.clear());
+        self.period.report.print(&found, render::stats(&found))
+    }
+}

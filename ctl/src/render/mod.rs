@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod background;
+pub(crate) mod journal;
 mod models;
 mod narration;
 pub(crate) mod recall;
@@ -25,7 +26,7 @@ pub(crate) use approvals::{
 };
 pub(crate) use audit::{audit_records, chain_verdict, reviews};
 pub(crate) use background::background_jobs;
-pub(crate) use models::{accounts, catalogs, chain, spending, verification};
+pub(crate) use models::{accounts, catalogs, chain, spending, stats, verification};
 pub(crate) use narration::Narrator;
 pub(crate) use run::{Answer, RunView};
 pub(crate) use schedule::{job, job_runs, jobs, overview, profile_checks, profiles, slots};

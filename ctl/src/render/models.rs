@@ -53,20 +53,26 @@ pub(crate) fn accounts(accounts: &[Account]) -> String {
     table(["Provider", "Account", "Source", "State"], rows)
 }
 
+fn row(name: &str, total: &Total) -> [String; 6] {
+    let usage = total.usage.unwrap_or_default();
+    let [requests, input, cached, output] =
+        [total.requests, usage.input, usage.cache_read, usage.output].map(|count| count.to_string());
+    [name.into(), requests, input, cached, output, or_blank(total.cost_usd.map(|cost| format!("{cost:.4}")))]
+}
+
+pub(crate) fn stats(stats: &odek_proto::v1::Stats) -> String {
+    let groups =
+        [("day", &stats.days), ("model", &stats.models), ("profile", &stats.profiles), ("job", &stats.jobs)];
+    let parts = groups.into_iter().filter(|(_, group)| !group.is_empty()).flat_map(|(name, group)| {
+        let heading = [String::new(), format!("By {name}")]
+            .map(|text| std::array::from_fn(|column| if column == 0 { text.clone() } else { String::new() }));
+        heading.into_iter().chain(group.iter().map(|total| row(&format!("  {}", total.name), total)))
+    });
+    let rows = stats.total.iter().map(|total| row("Total", total)).chain(parts);
+    table([&format!("Since {}", stats.since), ">Requests", ">Input", ">Cached", ">Output", ">USD"], rows)
+}
+
 pub(crate) fn spending(report: &SpendingReport) -> String {
-    let row = |name: &str, total: &Total| {
-        let usage = total.usage.unwrap_or_default();
-        let [requests, input, cached, output] =
-            [total.requests, usage.input, usage.cache_read, usage.output].map(|count| count.to_string());
-        [
-            name.into(),
-            requests,
-            input,
-            cached,
-            output,
-            or_blank(total.cost_usd.map(|cost| format!("{cost:.4}"))),
-        ]
-    };
     let models = report.models.iter().map(|total| row(&total.name, total));
     let sums = [("Total", &report.total), ("Today", &report.today)];
     let sums = sums.into_iter().filter_map(|(name, total)| Some(row(name, total.as_ref()?)));

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the recalled note that holds the facts. The newest one stays in the window.
 pub const FACTS: &str = "memory";
+/// The name of one that holds a skill is this and the skill's.
+pub const SKILL: &str = "skill ";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
@@ -137,6 +139,9 @@ pub struct Reply {
     pub blocks: Vec<Block>,
     pub finish: Finish,
     pub usage: Usage,
+    /// Absent where no run of odek's has asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<crate::Asked>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

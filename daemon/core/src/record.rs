@@ -107,6 +107,42 @@ pub struct Header {
     pub temporary: bool,
     /// The start of the first message.
     pub task: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork: Option<Fork>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fork {
+    pub parent: String,
+    /// One for each ancestor, the oldest first.
+    pub cuts: Vec<Cut>,
+}
+
+/// How much of an ancestor's journal a fork has.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cut {
+    /// What the ancestor wrote later is never the fork's.
+    pub bytes: u64,
+    /// The replies that it keeps, counted from the conversation's first.
+    pub step: u32,
+    /// It has a message of its own in place of the user's next one.
+    pub is_before_message: bool,
+}
+
+impl Fork {
+    /// Its own.
+    pub fn cut(&self) -> &Cut {
+        self.cuts.last().unwrap_or(&Cut { bytes: 0, step: 0, is_before_message: false })
+    }
+}
+
+impl Cut {
+    /// Whether the fork ends before this record, which follows `steps` replies.
+    pub fn ends_at(&self, steps: u32, record: &Record) -> bool {
+        steps >= self.step
+            && (matches!(record, Record::Reply(_))
+                || (self.is_before_message && matches!(record, Record::User(_))))
+    }
 }
 
 /// The surface that opened a session, such as `cli`.

@@ -25,6 +25,8 @@ pub struct Session {
     pub refs: Vec<(ExternalRef, Time)>,
     /// Messages from the user.
     pub turns: u32,
+    /// Replies of the model.
+    pub steps: u32,
     pub usage: Usage,
     /// Absent where no price was configured.
     pub cost_usd: Option<f64>,
@@ -64,6 +66,7 @@ impl Session {
             epoch: Epoch::default(),
             refs: Vec::new(),
             turns: 0,
+            steps: 0,
             usage: Usage::default(),
             cost_usd: None,
             plan: Plan::default(),
@@ -84,13 +87,19 @@ impl Session {
     }
 
     pub fn apply(&mut self, entry: Entry) {
-        self.seq = entry.seq;
+        // A fork's header comes after its ancestors' records, and has no number.
+        self.seq = self.seq.max(entry.seq);
         self.updated = entry.at;
         self.turn.observe(&entry, &self.history, &self.epoch);
         self.is_tainted |= entry.record.taints();
         self.was_sent_taint |= entry.record.taints() && !matches!(entry.record, Record::Intent(_));
         match entry.record {
-            Record::Session(header) => (self.header, self.created) = (header, entry.at),
+            Record::Session(header) => {
+                // What its ancestors spent and started is theirs.
+                (self.usage, self.cost_usd) = (Usage::default(), None);
+                self.jobs.clear();
+                (self.header, self.created, self.addressed) = (header, entry.at, entry.at);
+            }
             Record::Epoch(epoch) => {
                 (self.epoch_bytes, self.epoch) = (epoch_weight(&epoch), epoch);
                 self.history.rewritten();
@@ -108,6 +117,7 @@ impl Session {
                 self.history.push_user(message);
             }
             Record::Reply(reply) => {
+                self.steps += 1;
                 self.history.measure = Measure::of(reply.usage.input, self.prompt_bytes());
                 if !reply.is_empty() {
                     self.history.push_reply(reply);

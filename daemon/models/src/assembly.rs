@@ -126,7 +126,14 @@ impl<'a> Assembly<'a> {
             }
         }
         let (provider, model) = (target.provider.clone(), target.model.clone());
-        Reply { provider, model, blocks: std::mem::take(&mut self.blocks), finish, usage: self.usage }
+        Reply {
+            provider,
+            model,
+            blocks: std::mem::take(&mut self.blocks),
+            finish,
+            usage: self.usage,
+            asked: None,
+        }
     }
 }
 

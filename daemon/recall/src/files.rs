@@ -18,7 +18,11 @@ const VERSION: u32 = 1;
 pub(crate) fn read(path: &Path) -> Result<String, RecallError> {
     let text =
         text::read(path, MOST_BYTES).map_err(|source| RecallError::Text { path: path.into(), source })?;
-    Ok(text.unwrap_or_default().replace("\r\n", "\n"))
+    Ok(with_line_feeds(&text.unwrap_or_default()))
+}
+
+pub(crate) fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 pub(crate) fn make_folder(folder: &Path) -> Result<(), RecallError> {

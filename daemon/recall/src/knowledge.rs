@@ -199,6 +199,7 @@ impl Knowledge {
         let (mut found, home) = (Vec::new(), self.recall.home.clone());
         for entry in ignore::WalkBuilder::new(root)
             .parents(false)
+            .require_git(false)
             .filter_entry(move |entry| entry.path() != home)
             .build()
         {
@@ -264,7 +265,7 @@ impl Knowledge {
         let redactor = self.redactor.clone();
         blocking(move || {
             let mut source = Source { name, stamp, ..Source::default() };
-            match text.map(|text| text.replace("\r\n", "\n")) {
+            match text.map(|text| files::with_line_feeds(&text)) {
                 Ok(mut text) => {
                     redactor.redact_in_place(&mut text);
                     source.passages =

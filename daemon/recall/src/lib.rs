@@ -46,6 +46,8 @@ pub struct Recall {
     indexing: Mutex<()>,
     /// Held while one of the files is read, changed and written back.
     editing: Mutex<()>,
+    /// The words of what has been forgotten. They are never written down.
+    forgotten: Mutex<Vec<(Circle, Vec<String>)>>,
     pub owners_chat: OnceLock<OwnersChat>,
 }
 
@@ -60,8 +62,8 @@ pub struct Circle {
 impl Recall {
     pub fn new(home: PathBuf, store: Store) -> Arc<Self> {
         let index = index::Index::new(&home);
-        let (shelves, unindexed, indexing, editing, owners_chat) = Default::default();
-        Arc::new(Self { home, store, index, shelves, unindexed, indexing, editing, owners_chat })
+        let (shelves, unindexed, indexing, editing, forgotten, owners_chat) = Default::default();
+        Arc::new(Self { home, store, index, shelves, unindexed, indexing, editing, forgotten, owners_chat })
     }
 
     pub fn circle(&self, header: &Header) -> Circle {

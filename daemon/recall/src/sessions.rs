@@ -142,6 +142,14 @@ impl Recall {
         let mut cursor: Cursor =
             stamp.and_then(|stamp| serde_json::from_str(&stamp).ok()).unwrap_or_default();
         let (start, mut passages) = (cursor.offset, Vec::new());
+        if let Some(fork) = header.fork.as_ref().filter(|_| start == 0) {
+            // What it shares is found under its parent, while there is one.
+            let (mut records, is_orphan) =
+                (self.store.records(id)?, self.store.reader(&fork.parent, 0).is_err());
+            while let Some(entry) = records.read()?.filter(|_| records.is_inherited()) {
+                passages.extend(cursor.read(entry, &header).into_iter().filter(|_| is_orphan));
+            }
+        }
         let mut reader = self.store.reader(id, start)?;
         while let Some(entry) = reader.next_before(u64::MAX)? {
             passages.extend(cursor.read(entry, &header));
@@ -182,8 +190,22 @@ impl Recall {
             return Ok(());
         }
         let _alone = lock(&self.indexing);
+        let is_orphan = |fork: &String| {
+            self.store.header(fork).is_ok_and(|header| header.fork.is_some_and(|fork| fork.parent == id))
+        };
+        let ids: Vec<_> = self
+            .store
+            .forks()?
+            .into_iter()
+            .filter(is_orphan)
+            .inspect(|fork| self.note_session(fork))
+            .chain([id.into()])
+            .collect();
         self.index.with(|tables| {
-            tables.shelves_under(SHELVES)?.iter().try_for_each(|shelf| tables.remove(shelf, id))
+            tables
+                .shelves_under(SHELVES)?
+                .iter()
+                .try_for_each(|shelf| ids.iter().try_for_each(|id| tables.remove(shelf, id)))
         })?;
         self.index.scrub()
     }

@@ -95,3 +95,8 @@ pub(crate) fn shared(terms: &[String], text: &str) -> usize {
     let own = telling(text);
     terms.iter().filter(|term| own.iter().any(|word| are_akin(term, word))).count()
 }
+
+/// Together they are the whole text.
+pub(crate) fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split_inclusive(['\n', '。', '！', '？']).flat_map(|line| line.split_inclusive(". "))
+}

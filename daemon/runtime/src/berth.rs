@@ -52,7 +52,7 @@ impl Berth {
         }
     }
 
-    async fn close(&self) {
+    pub async fn close(&self) {
         self.pause.cancel();
         self.jobs.stop_all().await;
         self.executor.close().await;

@@ -119,6 +119,8 @@ pub(crate) fn attached(session: &Session, new: Option<&UserMessage>, workspace: 
         .messages()
         .iter()
         .rev()
+        // Those of an imported session are not the user's.
+        .filter(|_| !session.header.tainted)
         .filter_map(|message| if let Message::User(said) = message { Some(said) } else { None });
     let names = new.into_iter().chain(earlier).flat_map(UserMessage::attached_names);
     let outside = names.filter(|name| {

@@ -2,12 +2,14 @@
 
 use std::iter::successors;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use odek_core::{Gauge, Limit, Limits, Record, Spend, Used};
 use odek_policy::Mandate;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::checkpoint::Checkpoint;
 
 #[derive(Default)]
 pub struct Lineage {
@@ -20,6 +22,10 @@ pub struct Lineage {
     pub children: TaskTracker,
     /// Whether the model has yet to get the report of one of them.
     pub has_unread: AtomicBool,
+    /// Only the topmost run has one.
+    pub(crate) checkpoint: OnceLock<Checkpoint>,
+    /// Its trace and its span, if it is exported.
+    pub(crate) span: OnceLock<(u128, u64)>,
     account: Mutex<Account>,
     pub(crate) recorded: tokio::sync::Notify,
 }
@@ -38,6 +44,18 @@ impl Lineage {
     pub fn below(above: Option<&Arc<Self>>, mandate: Mandate) -> Self {
         let stop = above.map(|above| above.stop.child_token()).unwrap_or_default();
         Self { above: above.cloned(), mandate: Some(mandate), stop, ..Self::default() }
+    }
+
+    pub(crate) fn top(&self) -> &Self {
+        self.above.as_deref().map_or(self, Self::top)
+    }
+
+    pub(crate) fn is_top(&self) -> bool {
+        self.above.is_none()
+    }
+
+    pub(crate) fn span_above(&self) -> Option<(u128, u64)> {
+        self.above.as_ref()?.span.get().copied()
     }
 
     fn account(&self) -> MutexGuard<'_, Account> {

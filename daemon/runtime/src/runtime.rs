@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use odek_core::{Choice, Record, Session, Spend, Usage};
+use odek_core::{Attachment, Choice, Epoch, Record, Session, Spend, Usage, UserMessage};
 use odek_exec::{Jobs, UNDONE_FILE};
 use odek_models::{Chain, Models};
 use odek_proto::Home;
 use odek_recall::Recall;
 use odek_store::{Loaded, Store};
+use odek_undo::Checkpoints;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -35,6 +36,7 @@ pub struct Runtime {
     pub(crate) berths: Berths,
     servers: odek_mcp::Pool,
     recall: Arc<Recall>,
+    checkpoints: Arc<Checkpoints>,
     reflections: Reflections,
     stopping: CancellationToken,
     /// The parent of every run's token.
@@ -50,6 +52,7 @@ impl Runtime {
             trail: Trail::new(store.clone()),
             recall: Recall::new(home.path().into(), store.clone()),
             reflections: Reflections::default(),
+            checkpoints: Arc::new(Checkpoints::new(home.path().into())),
             home,
             store,
             registry: Registry::default(),
@@ -80,7 +83,8 @@ impl Runtime {
         // A sandbox that was tried has made the session's folder, which nothing would ever name again.
         let forget =
             |_: &RunError| drop(is_new.then(|| std::fs::remove_dir_all(self.store.files_of(&session_id))));
-        let Setup { chain, purse, toolbox, berth, redactor, mut opening } = prepared.inspect_err(forget)?;
+        let Setup { chain, purse, toolbox, berth, redactor, mut opening, exporter } =
+            prepared.inspect_err(forget)?;
         if damaged > 0 {
             opening.push(Record::Notice(format!(
                 "{damaged} of this session's records are damaged and were left out"
@@ -124,6 +128,11 @@ impl Runtime {
             open_calls,
         };
         let watcher = handle.watch(&self.store)?;
+        if let Some(exporter) = exporter {
+            self.reflections
+                .tasks
+                .spawn(exporter.follow(handle.clone(), self.store.reader(&handle.session_id, len)?));
+        }
         claim.run_as(handle.clone());
         let (store, stopping) = (self.store.clone(), self.stopping.clone());
         tokio::spawn(
@@ -132,6 +141,7 @@ impl Runtime {
                 chain,
                 purse,
                 parked_since: None,
+                fingerprinter: Default::default(),
                 toolbox,
                 berths: self.berths.clone(),
                 reflections: self.reflections.clone(),
@@ -147,6 +157,19 @@ impl Runtime {
         Ok((handle, watcher))
     }
 
+    /// The system prompt and tools that the request would get, and the skills that each message would bring. It asks no model.
+    pub async fn rehearse(
+        &self,
+        request: RunRequest,
+        is_small: bool,
+        messages: &[UserMessage],
+    ) -> Result<(Epoch, Vec<Vec<Attachment>>), RunError> {
+        let files = self.store.files_of(&request.header.id);
+        let rehearsed = Box::pin(setup::rehearse(request, is_small, messages, self.shared())).await;
+        let _ = std::fs::remove_dir_all(files);
+        rehearsed
+    }
+
     pub(crate) fn shared(&self) -> Shared<'_> {
         Shared {
             home: self.home.path(),
@@ -156,6 +179,7 @@ impl Runtime {
             berths: &self.berths,
             servers: &self.servers,
             recall: &self.recall,
+            checkpoints: &self.checkpoints,
         }
     }
 
@@ -198,6 +222,10 @@ impl Runtime {
     pub async fn abandon(&self, session_id: &str) {
         self.reflections.call_off(session_id);
         self.berths.close(session_id).await;
+    }
+
+    pub fn checkpoints(&self) -> &Arc<Checkpoints> {
+        &self.checkpoints
     }
 
     pub fn recall(&self) -> &Arc<Recall> {
@@ -275,6 +303,7 @@ impl Runtime {
             daily: Arc::clone(&self.daily),
             presence: Presence::Waiting,
             lineage: Arc::default(),
+            job: None,
         }
     }
 

@@ -61,6 +61,7 @@ impl Served {
             blocks,
             finish: Finish::Complete,
             usage: Usage::default(),
+            asked: None,
         };
         // The program stands for the user, so the addresses that it names are the user's.
         let asked = Record::User(UserMessage::new(call.arguments.replace("\\n", " ").replace('"', " ")));

@@ -40,12 +40,23 @@ pub(crate) enum Admission {
 pub(crate) struct Admitted {
     pub intent: Intent,
     pub read_only: bool,
-    action: Action,
+    pub action: Action,
     pub leave: Leave,
     /// Its result is no part of the user's own work.
     is_foreign: bool,
     call: ToolCall,
     tool: Arc<dyn Tool>,
+}
+
+impl Admitted {
+    pub fn may_change_files(&self) -> bool {
+        match self.action {
+            Action::Command(_) => self.intent.class != Class::Safe.to_string(),
+            Action::Write(_) => true,
+            Action::Mcp(_) => !self.read_only,
+            _ => false,
+        }
+    }
 }
 
 impl Toolbox {

@@ -19,7 +19,8 @@ const VERSION: u32 = 1;
 /// What a restore leaves where it is: the socket, and downloads.
 const STAYS: &[&str] = &["run", "models", "replaced"];
 /// Rebuilt from the rest, or a session's scratch space.
-const LEFT_OUT: &[&str] = &["state", "state-changes.jsonl", "files", "odekd.log", odek_recall::INDEX_FOLDER];
+const LEFT_OUT: &[&str] =
+    &["state", "state-changes.jsonl", "files", "odekd.log", odek_recall::INDEX_FOLDER, odek_undo::FOLDER];
 /// The anchor must not be ahead of the log that it vouches for, nor a job's state of its sessions.
 const FIRST: &[&str] = &["audit-anchor.json", "state-snapshot.json"];
 

@@ -89,6 +89,16 @@ pub enum ServiceError {
     NoTranscription,
     #[error(transparent)]
     Speech(#[from] odek_models::SpeechError),
+    #[error("cannot read {}, line {line}: {why}", path.display())]
+    Fixture { path: PathBuf, line: usize, why: String },
+    #[error("there is no file {}", .0.display())]
+    NoFixture(PathBuf),
+    #[error("there is no step {step}: the session has {steps}; `odek trace` numbers them")]
+    NoStep { step: u32, steps: u32 },
+    #[error("session {0} is no branch; `odek session fork` makes one")]
+    NoBranch(String),
+    #[error(transparent)]
+    Undo(#[from] odek_undo::UndoError),
     #[error("there is no saved session yet; `odek run --session` saves one")]
     NoSessions,
     #[error("session {0} is not running")]

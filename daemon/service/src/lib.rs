@@ -17,6 +17,7 @@ mod error;
 mod events;
 mod history;
 mod jobs;
+mod journal;
 mod locating;
 mod maintenance;
 mod media;
@@ -32,6 +33,7 @@ mod settings;
 pub mod slash;
 mod spending;
 mod switch;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -57,6 +59,7 @@ pub use display::{DisplaySettings, InteractionMode};
 pub use error::ServiceError;
 pub use events::EventTarget;
 pub use jobs::{AddedJob, NewJob};
+pub use journal::{Branch, Forked, Format, Verified};
 pub use models::ModelChain;
 pub use odek_models::{AccountQuota, Catalog};
 pub use policy::Checked;
@@ -66,7 +69,8 @@ pub use runs::{Hosted, Start, Turn};
 pub use servers::ListedServer;
 pub use sessions::{Cleaned, Listed};
 pub use settings::SurfaceCheck;
-pub use spending::Spending;
+pub use spending::{Spending, Stats};
+pub use undo::{Undo, Undone, UndoneFile};
 
 pub struct Service {
     home: Home,

@@ -29,6 +29,7 @@ struct Configured {
     interval_minutes: NonZeroU32,
     sessions_max_age_days: u16,
     audit_max_age_days: u16,
+    undo_max_age_days: u16,
     log_max_mb: u32,
 }
 
@@ -39,6 +40,7 @@ impl Default for Configured {
             interval_minutes: INTERVAL_MINUTES,
             sessions_max_age_days: 0,
             audit_max_age_days: 14,
+            undo_max_age_days: 14,
             log_max_mb: 50,
         }
     }
@@ -65,6 +67,7 @@ pub struct Swept {
     pub logs: u32,
     pub media: u32,
     pub audit_files: u32,
+    pub checkpoints: u32,
     pub index_bytes: u64,
 }
 
@@ -116,6 +119,13 @@ impl Service {
             swept.audit_files = self.off_thread(move |store| store.audit().expire(cutoff, is_trial)).await?;
         }
         swept.media = self.off_thread(move |store| Ok(media::expire(store, &store.ids()?, is_trial))).await?;
+        if settings.undo_max_age_days > 0 {
+            let (all, age) = (
+                Arc::clone(self.runtime.checkpoints()),
+                Duration::from_hours(24) * settings.undo_max_age_days.into(),
+            );
+            swept.checkpoints = self.off_thread(move |_| Ok(all.expire(age, is_trial))).await?;
+        }
         let recall = Arc::clone(self.runtime.recall());
         odek_recall::blocking(move || if is_trial { Ok(()) } else { recall.drop_deleted_sessions() }).await?;
         swept.index_bytes = self.store.compact(is_trial).await?;

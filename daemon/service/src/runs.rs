@@ -166,7 +166,7 @@ impl Service {
         Ok(())
     }
 
-    fn reading(
+    pub(crate) fn reading(
         self: &Arc<Self>,
         caller: Caller,
         workspace: PathBuf,
@@ -184,7 +184,7 @@ impl Service {
         })
     }
 
-    fn delegate_tool(
+    pub(crate) fn delegate_tool(
         self: &Arc<Self>,
         header: &Header,
         sources: Reading,
@@ -195,7 +195,7 @@ impl Service {
         delegate_tool(Parent { service, header, sources, mandate: Mandate::WHOLE, presence, lineage })
     }
 
-    fn schedule_tool(&self, session: &Header) -> (&'static str, MakeTool) {
+    pub(crate) fn schedule_tool(&self, session: &Header) -> (&'static str, MakeTool) {
         let (scheduler, session) = (Arc::clone(&self.scheduler), session.clone());
         (odek_runtime::SCHEDULE, Box::new(move || Arc::new(ScheduleTool { scheduler, session }) as _))
     }

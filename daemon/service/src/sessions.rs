@@ -7,6 +7,8 @@ use odek_store::{Loaded, StoreError, Summary};
 
 use crate::{Service, ServiceError};
 
+const TITLE_CHARACTERS: usize = 200;
+
 pub struct Listed {
     pub summary: Summary,
     pub task: String,
@@ -28,7 +30,10 @@ impl Service {
     /// `None` if the session's journal was removed by hand.
     pub fn describe(&self, summary: Summary) -> Option<Listed> {
         let task = match self.store.header(&summary.id) {
-            Ok(header) => header.task,
+            Ok(header) => std::fs::read_to_string(self.store.title_of(&summary.id))
+                .ok()
+                .filter(|title| !title.is_empty())
+                .unwrap_or(header.task),
             Err(StoreError::NoSession(_)) => return None,
             Err(error) => format!("({error})"),
         };
@@ -43,11 +48,16 @@ impl Service {
     }
 
     pub async fn show(&self, id: Option<String>) -> Result<Loaded, ServiceError> {
-        let id = match id {
-            Some(id) => id,
-            None => self.store.newest_saved(1).await?.pop().ok_or(ServiceError::NoSessions)?.id,
-        };
-        Ok(self.store.load_whole(&id).await?)
+        Ok(self.store.load_whole(&self.named_or_newest(id).await?).await?)
+    }
+
+    /// Listings show the title in place of the first message. An empty one takes it away.
+    pub fn rename(&self, id: &str, title: &str) -> Result<(), ServiceError> {
+        let path = self.store.header(id).map(|_| self.store.title_of(id))?;
+        let title = odek_core::preview(&odek_policy::Redactor::default().redact(title), TITLE_CHARACTERS);
+        std::fs::create_dir_all(path.with_file_name(""))
+            .and_then(|()| std::fs::write(&path, title))
+            .map_err(|source| ServiceError::Write { path, source })
     }
 
     pub async fn delete(&self, id: &str) -> Result<(), ServiceError> {

@@ -24,7 +24,52 @@ pub struct Spending {
     pub quotas: Vec<AccountQuota>,
 }
 
+/// What was spent, by each of four things. What no job has spent is not among the jobs.
+#[derive(Default, serde::Serialize)]
+pub struct Stats {
+    pub since: String,
+    pub total: Totals,
+    pub days: BTreeMap<String, Totals>,
+    pub models: BTreeMap<String, Totals>,
+    pub profiles: BTreeMap<String, Totals>,
+    pub jobs: BTreeMap<String, Totals>,
+}
+
+fn period(budget: &BudgetSettings, days: u32) -> Result<(Day, Day), ServiceError> {
+    let first = u16::try_from(days).ok().filter(|days| (1..=MOST_DAYS).contains(days));
+    let period = first.and_then(|days| Day::ago(budget, days - 1)).zip(Day::ago(budget, 0));
+    period.ok_or(ServiceError::OutOfRange { flag: "--days", most: MOST_DAYS.into() })
+}
+
 impl Service {
+    pub async fn stats(&self, caller: Caller, days: u32) -> Result<Stats, ServiceError> {
+        let budget = BudgetSettings::read(&mut self.sources(caller.clone(), &caller.directory)?)?;
+        let ((first, today), zone) =
+            (period(&budget, days)?, odek_runtime::Zone::from(budget.timezone.resolved()));
+        let mut stats = Stats { since: first.date, ..Stats::default() };
+        let read = move |store: &Store| {
+            store.ledger().each(
+                first.start,
+                today.end,
+                |odek_store::Charge { at, profile, job, spend, .. }| {
+                    let Stats { total, days, models, profiles, jobs, .. } = &mut stats;
+                    let model = format!("{}/{}", spend.provider, spend.model);
+                    let groups = [
+                        (days, Some(zone.local(at).date().to_string())),
+                        (models, Some(model)),
+                        (profiles, Some(profile)),
+                        (jobs, job),
+                    ];
+                    let totals =
+                        groups.into_iter().filter_map(|(group, name)| Some(group.entry(name?).or_default()));
+                    totals.chain([total]).for_each(|totals| totals.add(&spend));
+                },
+            )?;
+            Ok(stats)
+        };
+        self.off_thread(read).await
+    }
+
     pub async fn spending(&self, caller: Caller, days: u32) -> Result<Spending, ServiceError> {
         let tallied = self.own_spending(caller.clone(), days).await?;
         Ok(Spending {
@@ -37,10 +82,7 @@ impl Service {
     pub(crate) async fn own_spending(&self, caller: Caller, days: u32) -> Result<Spending, ServiceError> {
         let mut providers = self.providers(caller)?;
         let budget = BudgetSettings::read(&mut providers.sources)?;
-        let first = u16::try_from(days).ok().filter(|days| (1..=MOST_DAYS).contains(days));
-        let period = first.and_then(|days| Day::ago(&budget, days - 1)).zip(Day::ago(&budget, 0));
-        let (first, today) =
-            period.ok_or(ServiceError::OutOfRange { flag: "--days", most: MOST_DAYS.into() })?;
+        let (first, today) = period(&budget, days)?;
         self.off_thread(move |store| tally(store, &budget, first, today)).await
     }
 }

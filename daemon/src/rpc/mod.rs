@@ -8,6 +8,7 @@ mod config;
 mod conversation;
 mod convert;
 mod daemon;
+mod journal;
 mod knowledge;
 mod loops;
 mod mcp;
@@ -38,6 +39,7 @@ use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
 use odek_proto::v1::conversations_server::ConversationsServer;
 use odek_proto::v1::daemon_server::DaemonServer;
+use odek_proto::v1::journals_server::JournalsServer;
 use odek_proto::v1::knowledge_server::KnowledgeServer;
 use odek_proto::v1::loops_server::LoopsServer;
 use odek_proto::v1::mcp_server::McpServer;
@@ -98,6 +100,7 @@ pub(crate) fn routes(
         .add_service(ConversationsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(SubagentsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(McpServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(JournalsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(SkillsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(MemoryServer::with_interceptor(handlers.clone(), same_version))
         .add_service(KnowledgeServer::with_interceptor(handlers.clone(), same_version))

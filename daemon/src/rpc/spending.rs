@@ -8,6 +8,22 @@ use super::{Answer, Handlers, convert};
 
 #[tonic::async_trait]
 impl Spending for Handlers {
+    async fn group(&self, request: Request<SpendingRequest>) -> Answer<v1::Stats> {
+        let SpendingRequest { caller, days } = request.into_inner();
+        let found =
+            self.service.stats(convert::caller(caller, None)?, days).await.map_err(convert::status)?;
+        let [days, models, profiles, jobs] = [found.days, found.models, found.profiles, found.jobs]
+            .map(|group| group.into_iter().map(total).collect());
+        Ok(Response::new(v1::Stats {
+            since: found.since,
+            total: Some(total(("total".into(), found.total))),
+            days,
+            models,
+            profiles,
+            jobs,
+        }))
+    }
+
     async fn report(&self, request: Request<SpendingRequest>) -> Answer<SpendingReport> {
         let SpendingRequest { caller, days } = request.into_inner();
         let found =

@@ -14,6 +14,7 @@ impl Upkeep for Handlers {
             jobs: swept.jobs,
             logs: swept.logs,
             media: swept.media,
+            checkpoints: swept.checkpoints,
             audit_files: swept.audit_files,
             index_bytes: swept.index_bytes,
         }))

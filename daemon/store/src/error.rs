@@ -9,6 +9,8 @@ pub enum StoreError {
     NoSession(String),
     #[error("cannot open {}: a newer odek wrote it, in format {found}; upgrade odek", path.display())]
     NewerFormat { path: PathBuf, found: u32 },
+    #[error("a fork can have at most {0} ancestors; export this one as a fixture and import that")]
+    TooManyForks(usize),
     #[error("cannot use the session index: {0}")]
     Index(String),
 }

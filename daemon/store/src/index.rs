@@ -33,6 +33,8 @@ pub struct Summary {
     pub provider: String,
     pub model: String,
     pub turns: u32,
+    #[serde(default)]
+    pub steps: u32,
     /// How the last run ended, if it has.
     pub status: Option<Status>,
 }
@@ -50,6 +52,7 @@ impl From<&Session> for Summary {
             provider: session.epoch.provider.clone(),
             model: session.epoch.model.clone(),
             turns: session.turns,
+            steps: session.steps,
             status: session.status(),
         }
     }
@@ -106,7 +109,7 @@ impl Index {
         }
     }
 
-    fn get(&self, id: &[u8]) -> Result<Option<Summary>, StoreError> {
+    pub fn get(&self, id: &[u8]) -> Result<Option<Summary>, StoreError> {
         Ok(self.db.get([BY_ID, id].concat())?.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 

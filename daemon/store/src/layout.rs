@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::StoreError;
 use crate::error::Doing;
 
+const BASES: &str = "forks";
 const JOURNAL_SUFFIX: &str = ".journal";
 
 #[derive(Clone)]
@@ -44,6 +45,20 @@ impl Layout {
         } else {
             Err(StoreError::NoSession(id.into()))
         }
+    }
+
+    /// The folder of a fork's links to its ancestors' journals.
+    pub fn bases(&self, id: &str) -> PathBuf {
+        self.sessions.join(BASES).join(id)
+    }
+
+    pub fn title(&self, id: &str) -> PathBuf {
+        self.sessions.join("titles").join(id)
+    }
+
+    pub fn forks(&self) -> Result<Vec<String>, StoreError> {
+        let folder = self.sessions.join(BASES);
+        if folder.exists() { names_in(&folder) } else { Ok(Vec::new()) }
     }
 
     pub fn journal_ids(&self) -> Result<Vec<String>, StoreError> {
@@ -87,7 +102,11 @@ impl Layout {
             fs::remove_dir_all(&files).or_else(|_| unlock(&files).and_then(|()| fs::remove_dir_all(&files))),
         )
         .doing("delete", &files)?;
-        ignore_missing(fs::remove_file(&journal)).doing("delete", &journal)
+        ignore_missing(fs::remove_file(self.title(id))).doing("delete", &self.title(id))?;
+        let shared = crate::forks::release(self, &journal)?;
+        ignore_missing(fs::remove_file(&journal)).doing("delete", &journal)?;
+        shared.into_iter().try_for_each(|(file, bytes)| file.set_len(bytes)).doing("delete", &journal)?;
+        ignore_missing(fs::remove_dir_all(self.bases(id))).doing("delete", &self.bases(id))
     }
 }
 

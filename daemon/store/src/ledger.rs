@@ -22,6 +22,8 @@ pub struct Charge {
     pub at: Time,
     pub profile: String,
     pub unattended: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     pub spend: Spend,
 }
 

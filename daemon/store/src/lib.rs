@@ -5,6 +5,7 @@
 mod audit;
 mod database;
 mod error;
+mod forks;
 mod grants;
 mod index;
 mod journal;
@@ -15,6 +16,7 @@ mod sessions;
 
 pub use audit::{Audit, Verified};
 pub use error::StoreError;
+pub use forks::Records;
 pub use grants::{Grant, Granted, Grants};
 pub use index::Summary;
 pub use journal::Reader;

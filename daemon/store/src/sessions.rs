@@ -11,7 +11,7 @@ use crate::database::Database;
 use crate::error::Doing;
 use crate::journal::Writer;
 use crate::layout::Layout;
-use crate::{Audit, Grants, Kept, Ledger, Reader, StoreError, Summary};
+use crate::{Audit, Grants, Kept, Ledger, Reader, Records, StoreError, Summary, forks};
 
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
@@ -85,14 +85,68 @@ impl Store {
         self.0.layout.files.join(id)
     }
 
+    /// The file of the title that the user has given it. It may not exist.
+    pub fn title_of(&self, id: &str) -> PathBuf {
+        self.0.layout.title(id)
+    }
+
     /// Reads only the journal's first record.
     pub fn header(&self, id: &str) -> Result<Header, StoreError> {
-        match self.reader(id, 0)?.next_before(u64::MAX)? {
-            Some(Entry { record: Record::Session(header), .. }) => Ok(header),
-            _ => Ok(Header { id: id.to_owned(), ..Header::default() }),
+        header(&self.0.layout, id)
+    }
+
+    /// A fork's inherited records too.
+    pub fn records(&self, id: &str) -> Result<Records, StoreError> {
+        Records::open(&self.0.layout, id)
+    }
+
+    /// The sessions that are forks, in no order.
+    pub fn forks(&self) -> Result<Vec<String>, StoreError> {
+        self.0.layout.forks()
+    }
+
+    /// It reads none of the parent's records. The index does, afterwards and on its own thread.
+    pub async fn fork(&self, parent: Header, mut own: Header, cut: (u32, bool)) -> Result<(), StoreError> {
+        let (id, copy) = (own.id.clone(), own.id.clone());
+        own.fork =
+            Some(self.off_thread("fork in", move |layout| forks::link(layout, &parent, &copy, cut)).await?);
+        let mark =
+            self.write_new(&id, vec![Entry { seq: 0, at: Utc::now(), record: Record::Session(own) }]).await?;
+        self.0.database.write(Some(mark), move |index| index.refresh(&id));
+        Ok(())
+    }
+
+    /// A whole session at once. `session` is the fold of `entries`.
+    pub async fn create(&self, session: Session, entries: Vec<Entry>) -> Result<(), StoreError> {
+        let summary = Summary::from(&session);
+        let mark = self.write_new(&summary.id, entries).await?;
+        self.0.database.write(Some(mark), move |index| index.set(&summary.id, Some(&summary)));
+        Ok(())
+    }
+
+    /// Returns the journal's mark. If it fails, nothing stays.
+    async fn write_new(&self, id: &str, entries: Vec<Entry>) -> Result<PathBuf, StoreError> {
+        let (path, mark) = (self.0.layout.journal(id)?, self.0.layout.mark(id)?);
+        let write = async {
+            self.off_thread("write in", move |_| {
+                Writer::open(&path, 0).and_then(|mut new| new.append(&entries).map(|()| new))
+            })
+            .await?
+            .sync()
+            .await
+        };
+        match write.await {
+            Ok(()) => Ok(mark),
+            Err(error) => self.remove(id, Some(mark)).await.and(Err(error)),
         }
     }
 
+    pub async fn summary(&self, id: &str) -> Result<Option<Summary>, StoreError> {
+        let id = id.to_owned();
+        self.0.database.read(move |index| index.get(id.as_bytes())).await
+    }
+
+    /// Only the session's own journal.
     pub fn reader(&self, id: &str, offset: u64) -> Result<Reader, StoreError> {
         reader(&self.0.layout, id, offset)
     }
@@ -169,7 +223,14 @@ impl Store {
     }
 }
 
-fn reader(layout: &Layout, id: &str, offset: u64) -> Result<Reader, StoreError> {
+pub(crate) fn header(layout: &Layout, id: &str) -> Result<Header, StoreError> {
+    match reader(layout, id, 0)?.next_before(u64::MAX)? {
+        Some(Entry { record: Record::Session(header), .. }) => Ok(header),
+        _ => Ok(Header { id: id.to_owned(), ..Header::default() }),
+    }
+}
+
+pub(crate) fn reader(layout: &Layout, id: &str, offset: u64) -> Result<Reader, StoreError> {
     let path = layout.journal(id)?;
     match Reader::open(&path, offset) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(StoreError::NoSession(id.to_owned())),
@@ -183,9 +244,9 @@ pub(crate) fn load(layout: &Layout, id: &str) -> Result<Loaded, StoreError> {
 
 fn fold(layout: &Layout, mut session: Session) -> Result<Loaded, StoreError> {
     let id = session.header.id.clone();
-    let mut reader = reader(layout, &id, 0)?;
+    let mut reader = Records::open(layout, &id)?;
     let (mut last_run_at, mut len) = (0, 0);
-    while let Some(entry) = reader.next_before(u64::MAX)? {
+    while let Some(entry) = reader.read()? {
         if matches!(entry.record, Record::Run(_)) {
             last_run_at = len;
         }

@@ -88,6 +88,7 @@ fn a_session_that_is_unfinished_failed_or_damaged_never_passes() {
 
     rig.odek(&["resume", &id]).ok();
     judge(&rig, &id, "read-only-answer").exits(1);
+    rig.damages_journals();
     rig.write(rig.journal(&id), rig.read(rig.journal(&id)).replace("local_write", "local_wrong"));
     assert_has(&shortfalls(&judge(&rig, &id, "read-only-answer").exits(3)), "journal-incomplete");
 }

@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod dialect;
 mod gemini;
+mod journals;
 mod model;
 mod process;
 mod reply;
@@ -62,7 +63,16 @@ impl Rig {
         let rig =
             Self { model, home, work, env: env.map(|(name, value)| (name.to_owned(), value)).into(), root };
         rig.configure(json!({}));
+        rig.model.set_witness(Some(journals::Witness {
+            watched: rig.odek_home(),
+            home: rig.root.path().join("witness"),
+        }));
         rig
+    }
+
+    /// Its journals are not to be verified when it ends.
+    pub fn damages_journals(&self) {
+        self.model.set_witness(None);
     }
 
     pub fn set_env(&mut self, name: &str, value: impl AsRef<OsStr>) {
@@ -163,6 +173,9 @@ impl Drop for Rig {
         let mut leaks = self.stored_with(KEY);
         leaks.retain(|path| !path.ends_with("config.json") && !path.ends_with("secrets.env"));
         assert!(leaks.is_empty() || std::thread::panicking(), "the key is in {leaks:?}");
+        if let Some(witness) = self.model.set_witness(None).filter(|_| !std::thread::panicking()) {
+            journals::Witness { watched: self.odek_home(), ..witness }.verify();
+        }
     }
 }
 

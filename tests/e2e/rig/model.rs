@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::dialect::{self, Dialect, Turn, items, text};
+use super::journals::Witness;
 use super::server::{Received, Response, serve};
 use super::{KEY, Reply, fails, says, wait_until};
 
@@ -25,6 +26,7 @@ struct Log {
     catalog: Option<Catalog>,
     reflections: Vec<Arc<Request>>,
     thinker: Option<Thinker>,
+    witness: Option<Witness>,
 }
 
 pub struct Request {
@@ -60,6 +62,7 @@ impl Model {
             let is_reflection = request.text.contains("You keep an assistant's long-term memory");
             let (serial, thinker) = {
                 let log = &mut *shared.lock().unwrap();
+                log.witness.iter().for_each(Witness::keep);
                 let requests = if is_reflection { &mut log.reflections } else { &mut log.requests };
                 requests.push(Arc::clone(&request));
                 (requests.len(), log.thinker.clone())
@@ -88,6 +91,11 @@ impl Model {
     /// Answers what memory asks after a turn. That comes at no fixed time, so it is not among the requests.
     pub fn on_reflection(&self, thinker: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         self.log.lock().unwrap().thinker = Some(Arc::new(thinker));
+    }
+
+    /// Returns the one before.
+    pub(super) fn set_witness(&self, witness: Option<Witness>) -> Option<Witness> {
+        std::mem::replace(&mut self.log.lock().unwrap().witness, witness)
     }
 
     pub fn reflections(&self) -> Vec<Arc<Request>> {

@@ -32,7 +32,14 @@ fn call(id: &str, name: &str) -> ToolCall {
 fn reply(contents: impl IntoIterator<Item = Content>) -> Record {
     let blocks = contents.into_iter().map(Into::into).collect();
     let (provider, model) = ("p".into(), "m".into());
-    Record::Reply(Reply { provider, model, blocks, finish: Finish::Complete, usage: Usage::default() })
+    Record::Reply(Reply {
+        provider,
+        model,
+        blocks,
+        finish: Finish::Complete,
+        usage: Usage::default(),
+        asked: None,
+    })
 }
 
 fn calls(calls: &[(&str, &str)]) -> Record {

@@ -58,8 +58,10 @@ impl Role {
 
     fn options(self, sources: &mut Sources) -> Result<Value, LoopError> {
         if self == Self::Worker {
-            // A job would outlast the loop's budget and lease.
-            return Ok(json!({"tools": {"disabled": [odek_tools::SCHEDULE]}}));
+            // A job would outlast the loop's budget and lease, and its messages are not the user's words.
+            return Ok(
+                json!({"tools": {"disabled": [odek_tools::SCHEDULE]}, "memory": {"extract_on_end": false, "extended": {"enabled": false}}}),
+            );
         }
         let Allowed { toolsets, tools } = sources.read()?;
         let allows = |list: &Option<Vec<String>>, name: &str| {
@@ -69,10 +71,10 @@ impl Role {
         let enabled = REVIEWER_TOOLS
             .iter()
             .filter(|(tool, set)| allows(&tools.enabled, tool) && allows(&toolsets, set));
-        let enabled: Vec<_> = enabled.map(|(tool, _)| tool).collect();
-        // The worker can write AGENTS.md, so none of it may reach the reviewer's prompt.
+        let (enabled, sets): (Vec<&str>, Vec<&str>) = enabled.copied().unzip();
+        // The worker can write AGENTS.md, memory and skills, so none of those may reach the reviewer's prompt.
         Ok(
-            json!({"system": review::PROMPT, "no_agents": true, "sandbox_readonly": true, "tools": {"enabled": enabled}}),
+            json!({"system": review::PROMPT, "no_agents": true, "sandbox_readonly": true, "toolsets": sets, "tools": {"enabled": enabled}}),
         )
     }
 }

@@ -56,13 +56,11 @@ pub(super) fn observe(store: &Store, id: &str) -> Result<Observation, ReplayErro
         if !seen.insert(session.id.clone()) {
             continue;
         }
-        let mut reader = match store.reader(&session.id, 0) {
+        let mut reader = match store.records(&session.id) {
             Err(StoreError::NoSession(_)) if session.parent.is_some() => None,
             opened => Some(opened?),
         };
-        while let Some(entry) =
-            reader.as_mut().map(|reader| reader.next_before(u64::MAX)).transpose()?.flatten()
-        {
+        while let Some(entry) = reader.as_mut().map(odek_store::Records::read).transpose()?.flatten() {
             session.take(entry, &mut all);
             if all.events.len() + all.unread.len() > MOST_EVENTS {
                 return Err(ReplayError::TooLong(id.into(), MOST_EVENTS));
@@ -126,10 +124,21 @@ impl Session {
         if self.seq == 0 {
             self.open(if let Record::Session(header) = &record { Some(header) } else { None }, all);
         }
-        all.has_gaps |= seq != self.seq.saturating_add(1);
-        self.seq = seq.max(1);
+        // A fork's header has no number.
+        all.has_gaps |= seq != self.seq.saturating_add(1) && !matches!(record, Record::Session(_));
+        self.seq = self.seq.max(seq).max(1);
         match record {
             Record::Run(_) => (self.end, self.tasks, self.delegated_at) = (None, Vec::new(), Vec::new()),
+            Record::User(said) => {
+                for skill in said.recalled.iter().filter_map(|note| note.name.strip_prefix(odek_core::SKILL))
+                {
+                    self.emit(all, |session_id, agent| EventKind::SkillSelected {
+                        session_id,
+                        agent,
+                        skill: skill.into(),
+                    });
+                }
+            }
             Record::Reply(reply) => self.calls = reply.calls().cloned().collect(),
             Record::Intent(intent) => {
                 self.note_tasks(&intent.call_id);

@@ -51,17 +51,18 @@ impl Memory {
             chat: self.circle.chat.clone(),
             ..Entry::default()
         };
-        let mut seen = std::collections::HashSet::new();
-        Ok(text
-            .lines()
-            .map(str::trim)
-            .filter(|line| !["", "§"].contains(line) && seen.insert(*line))
-            .map(fact)
-            .collect())
+
+        Ok(text.lines().map(str::trim).filter(|line| !["", "§"].contains(line)).map(fact).collect())
     }
 
+    /// A line that stands twice is one fact.
     pub(super) fn all_facts(&self) -> Result<Vec<Entry>, RecallError> {
-        Ok([self.facts(Target::User)?, self.facts(Target::Env)?].concat())
+        let (mut all, mut seen) = (
+            [self.facts(Target::User)?, self.facts(Target::Env)?].concat(),
+            std::collections::HashSet::new(),
+        );
+        all.retain(|fact| seen.insert(fact.id.clone()));
+        Ok(all)
     }
 
     /// Puts `new` in the place of the line `old`, or at the end.

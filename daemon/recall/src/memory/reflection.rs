@@ -222,7 +222,7 @@ impl Memory {
             self.store(&Entry { id: format!("{id}-until-{}", clean.turn.unwrap_or(0)), ..clean })?;
         }
         let pin = earlier.is_some_and(|earlier| earlier.pin);
-        self.store(&Entry { id, waits, pin, ..asker.entry(Kind::Episode, text) })?;
+        self.store(&Entry { id, waits, pin, ..asker.entry(Kind::Episode, self.without_forgotten(&text)) })?;
         self.evict_episodes()
     }
 

@@ -1,12 +1,19 @@
 //! What the user does to a memory: list, promote, pin and forget.
 
+use std::collections::BTreeSet;
+
 use super::entry::Source;
 use super::reflection::OUTLOOK_FILE;
 use super::telling::attributed;
 use super::{Entry, Kind, Memory, Target};
-use crate::{RecallError, files, lock};
+use crate::{RecallError, files, lock, words};
 
 const MOST_NAMED: usize = 10;
+const MOST_BANISHED: usize = 500;
+
+fn without(text: &str, is_unwanted: impl Fn(&str) -> bool) -> String {
+    words::sentences(text).filter(|sentence| !is_unwanted(sentence)).collect()
+}
 
 impl Memory {
     /// The facts, and then the entries, oldest first.
@@ -46,7 +53,7 @@ impl Memory {
         all.pop().ok_or_else(|| RecallError::NoEntry(odek_core::preview(text, 100)))
     }
 
-    /// Also from the entries that repeat it word for word.
+    /// Also from the entries that have a sentence of the same words.
     pub(super) fn erase(&self, gone: &Entry) -> Result<(), RecallError> {
         if self.entry(&gone.id).is_none()
             && self.facts(Target::of(gone))?.iter().any(|fact| fact.id == gone.id)
@@ -54,21 +61,51 @@ impl Memory {
             self.edit_facts(Target::of(gone), Some(&gone.text), None)?;
         }
         self.discard(&gone.id)?;
-        let words = gone.text.trim_end_matches('.').to_lowercase();
-        for mut entry in self.entries(None).into_iter().filter(|entry| {
-            !gone.waits && entry.speaker == gone.speaker && entry.text.to_lowercase().contains(&words)
-        }) {
-            let sentences = entry.text.split_inclusive('\n').flat_map(|line| line.split_inclusive(". "));
-            entry.text = sentences.filter(|sentence| !sentence.to_lowercase().contains(&words)).collect();
-            if entry.text.trim().is_empty() { self.discard(&entry.id)? } else { self.store(&entry)? }
+        let said = |text: &str| words::telling(text).into_iter().collect::<BTreeSet<_>>();
+        let gone_words = said(&gone.text);
+        for mut entry in self
+            .entries(None)
+            .into_iter()
+            .filter(|entry| !gone.waits && entry.fault.is_none() && entry.speaker == gone.speaker)
+        {
+            match without(&entry.text, |sentence| !gone_words.is_empty() && said(sentence) == gone_words) {
+                rest if rest == entry.text => {}
+                rest if rest.trim().is_empty() => self.discard(&entry.id)?,
+                rest => {
+                    entry.text = rest;
+                    self.store(&entry)?
+                }
+            }
         }
         files::remove(&self.folder.join(OUTLOOK_FILE))
+    }
+
+    /// The same, and no summary of a session that is still going on brings it back.
+    pub(super) fn banish(&self, gone: &Entry) -> Result<(), RecallError> {
+        let terms: Vec<_> = words::telling(&gone.text).into_iter().filter(|word| word != "user").collect();
+        let mut forgotten = lock(&self.recall.forgotten);
+        let excess = forgotten.len().saturating_sub(MOST_BANISHED);
+        forgotten.drain(..excess);
+        forgotten
+            .extend((gone.kind != Kind::Episode && terms.len() > 1).then(|| (self.circle.clone(), terms)));
+        drop(forgotten);
+        self.erase(gone)
+    }
+
+    /// Less each sentence that has two thirds of the words of something forgotten.
+    pub(super) fn without_forgotten(&self, summary: &str) -> String {
+        let forgotten = lock(&self.recall.forgotten);
+        without(summary, |sentence| {
+            forgotten.iter().any(|(circle, terms)| {
+                *circle == self.circle && words::shared(terms, sentence) * 3 >= terms.len() * 2
+            })
+        })
     }
 
     pub fn forget(&self, text: &str, is_wanted: impl Fn(&Entry) -> bool) -> Result<Entry, RecallError> {
         let _alone = lock(&self.recall.editing);
         let entry = self.the_one(text, is_wanted)?;
-        self.erase(&entry)?;
+        self.banish(&entry)?;
         self.reindex().map(|()| entry)
     }
 

@@ -10,7 +10,7 @@ const MOST_FACT_CHARACTERS: usize = 1000;
 /// A shorter piece could be found in any message.
 const SHORTEST_QUOTE: usize = 8;
 const WAITS: &str = "Not remembered yet: it could come from outside content or from someone else, so it waits for the user's \
-    `/memory promote ID`. A sentence of the user's last message, word for word, is remembered at once.";
+    `/memory promote ID`. A sentence of the user's last message, word for word, can be added at once.";
 
 /// Who is speaking in a turn, and what may have steered the model.
 #[derive(Clone, Default)]
@@ -60,9 +60,7 @@ impl Asker {
             Some(quote.trim().trim_end_matches(['.', '。'])).filter(|quote| quote.len() >= SHORTEST_QUOTE)?;
         self.said.iter().find_map(|(speaker, text)| {
             let (start, mut at) = (text.find(quote)?, 0);
-            let sentences =
-                text.split_inclusive(['\n', '。', '！', '？']).flat_map(|line| line.split_inclusive(". "));
-            let touched = sentences.filter(|sentence| {
+            let touched = words::sentences(text).filter(|sentence| {
                 at += sentence.len();
                 at > start && at - sentence.len() < start + quote.len()
             });
@@ -101,7 +99,7 @@ impl Memory {
             }
             Change::Remove(text) => {
                 let entry = self.own_fact(&text, asker)?;
-                self.erase(&entry).map(|()| format!("Forgot: {}", entry.text))?
+                self.banish(&entry).map(|()| format!("Forgot: {}", entry.text))?
             }
         };
         self.reindex().map(|()| told)
@@ -134,11 +132,8 @@ impl Memory {
             _ => asker.quoted(&text),
         };
         // Outside content could also choose which fact is to go.
-        let is_related = |new: &str| {
-            !asker.is_tainted
-                || old.as_ref().is_none_or(|old| words::shared(&words::telling(new), &old.text) > 0)
-        };
-        let Some((speaker, text)) = vouched.filter(|(_, new)| !is_suspect && is_related(new)) else {
+        let is_steered = asker.is_tainted && old.is_some();
+        let Some((speaker, text)) = vouched.filter(|_| !is_suspect && !is_steered) else {
             let (class, speaker) = (Some(<&str>::from(target).into()), asker.only_speaker().flatten());
             let entry = Entry {
                 waits: true,

@@ -25,11 +25,13 @@ pub(super) struct Skill {
     pub description: String,
     /// Of its Markdown file.
     pub path: PathBuf,
+    pub has_folder: bool,
     /// The words of its triggers.
     pub keywords: String,
     pub auto_load: bool,
     /// Only the user may call on it.
     pub is_hidden: bool,
+    /// A model has saved it, and nobody has edited it since.
     pub is_agents_own: bool,
     pub asks_for_review: bool,
     pub arrived_from: Option<String>,
@@ -48,6 +50,10 @@ pub(super) fn is_main_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(FILE))
 }
 
+pub(super) fn seal(description: &str, body: &str) -> String {
+    format!("sha256:{}", hex::encode(&Sha256::digest(format!("{description}\n{}", body.trim()))[..8]))
+}
+
 /// People write a word, a number or a list.
 fn text_of(value: &Value) -> String {
     match value {
@@ -64,11 +70,12 @@ fn is_on(value: &Value) -> bool {
 }
 
 impl Skill {
-    pub fn at(path: PathBuf) -> Self {
+    /// `root` is the folder of skills that it is in, which is never its own.
+    pub fn at(path: PathBuf, root: &Path) -> Self {
         let own_name = files::stem(if is_main_file(&path) { path.parent().unwrap_or(&path) } else { &path });
         let text = odek_settings::text::read(&path, files::MOST_BYTES).map_err(|error| error.to_string());
         let parsed =
-            text.and_then(|text| Self::parse(&text.unwrap_or_default().replace("\r\n", "\n"), &own_name));
+            text.and_then(|text| Self::parse(&files::with_line_feeds(&text.unwrap_or_default()), &own_name));
         let mut skill = Self {
             path,
             ..parsed.unwrap_or_else(|fault| Self {
@@ -77,6 +84,7 @@ impl Skill {
                 ..Self::default()
             })
         };
+        skill.has_folder = is_main_file(&skill.path) && skill.path.parent() != Some(root);
         let mark = skill.folder().map(|folder| folder.join(ARRIVAL_FILE)).filter(|mark| mark.exists());
         skill.arrived_from = mark.map(|mark| preview(&files::read(&mark).unwrap_or_default(), 200));
         skill
@@ -99,14 +107,14 @@ impl Skill {
             keywords: text_of(&own["trigger"]),
             auto_load: is_on(&own["auto_load"]),
             is_hidden: is_on(&fields["disable-model-invocation"]),
-            is_agents_own: own["quality"] == "saved",
+            is_agents_own: own["saved"] == seal(&description, body),
             asks_for_review: is_on(&own["provenance"]["needs_review"]),
             ..Self::default()
         })
     }
 
     pub fn folder(&self) -> Option<&Path> {
-        self.path.parent().filter(|_| is_main_file(&self.path))
+        self.path.parent().filter(|_| self.has_folder)
     }
 
     pub fn fault(&self, why: impl ToString) -> RecallError {

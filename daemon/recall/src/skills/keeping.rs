@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::file::{ARRIVAL_FILE, FILE, Skill, is_main_file, name_from};
+use super::file::{ARRIVAL_FILE, FILE, Skill, is_main_file, name_from, seal};
 use super::{Listed, MARKS_FILE, Marks, Origin, Skills, State, listed};
 use crate::{RecallError, files, front_matter, lock};
 
@@ -34,7 +34,7 @@ impl Arrival {
         let mut arrival = Self::of(&bytes, &file.to_string_lossy())?;
         // A lone file's neighbours, as in a folder of downloads, are no part of it.
         if path.is_dir() {
-            arrival.skill.path = file;
+            (arrival.skill.path, arrival.skill.has_folder) = (file, true);
         }
         Ok(arrival)
     }
@@ -42,9 +42,9 @@ impl Arrival {
     /// `source` is a path or an address, whose end names a skill that has no name.
     pub fn of(bytes: &[u8], source: &str) -> Result<Self, RecallError> {
         let refuse = |why: String| RecallError::Refused(format!("cannot import {source}: {why}"));
-        let text = odek_settings::text::decode(bytes)
-            .map_err(|error| refuse(error.to_string()))?
-            .replace("\r\n", "\n");
+        let text = files::with_line_feeds(
+            &odek_settings::text::decode(bytes).map_err(|error| refuse(error.to_string()))?,
+        );
         if text.trim_start().get(..14).is_some_and(|start| start.eq_ignore_ascii_case("<!doctype html")) {
             return Err(refuse("it is a web page; give the address of the raw file".into()));
         }
@@ -95,7 +95,7 @@ impl Arrival {
         fields["odek"]
             .as_object_mut()
             .into_iter()
-            .for_each(|own| own.retain(|key, _| !["auto_load", "quality"].contains(&key.as_str())));
+            .for_each(|own| own.retain(|key, _| !["auto_load", "saved"].contains(&key.as_str())));
         Ok(front_matter::join(&fields, body))
     }
 }
@@ -156,14 +156,14 @@ impl Skills {
         body: &str,
         doubt: Option<&str>,
     ) -> Result<String, RecallError> {
-        let name = name_from(name);
+        let (name, body) = (name_from(name), files::with_line_feeds(body));
         let text = front_matter::join(
-            &json!({"name": name, "description": description, "odek": {"quality": "saved"}}),
-            body,
+            &json!({"name": name, "description": description, "odek": {"saved": seal(description, &body)}}),
+            &body,
         );
         let refuse = |why: String| RecallError::Skill { name: name.clone(), why };
         Skill::parse(&text, "").map_err(refuse)?;
-        let earlier = Skill::at(self.own_folder().join(&name).join(FILE));
+        let earlier = Skill::at(self.own_folder().join(&name).join(FILE), self.own_folder());
         match doubt {
             _ if text.len() > files::MOST_BYTES => return Err(refuse("it is over 1 MiB".into())),
             _ if self.is_free(&name) => drop(self.place(&name, &text, None, doubt)?),
@@ -208,6 +208,14 @@ impl Skills {
     /// Of a linked folder, only the link goes.
     pub fn delete(&self, name: &str) -> Result<PathBuf, RecallError> {
         let (_, skill, _) = self.named(name, State::NeedsReview)?;
+        let namesakes: Vec<_> = self
+            .all()
+            .filter(|(_, other, _)| other.name == name_from(name))
+            .map(|(_, other, _)| other.path.display().to_string())
+            .collect();
+        if namesakes.len() > 1 {
+            return Err(RecallError::Ambiguous { text: name.into(), matches: namesakes });
+        }
         match skill.folder() {
             Some(folder) => fs::remove_dir_all(folder).map_err(RecallError::file("delete", folder))?,
             None => files::remove(&skill.path)?,

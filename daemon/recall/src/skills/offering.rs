@@ -58,8 +58,17 @@ impl Skills {
             .or_else(|| fitting(self.offered().map(|skill| format!("{} ", skill.name)), room));
         let mut catalog =
             listed.unwrap_or_else(|| format!("There are {}; search them.", self.offered().count()));
-        let waiting = self.all().filter(|(.., state)| *state == State::NeedsReview).take(MOST_WAITING_NAMED);
-        catalog.extend(waiting.map(|(_, skill, _)| format!("\n- {} [needs review]", skill.name)));
+        // A name is its author's to choose, and could be an instruction. A project's are as its other files.
+        let (own, others): (Vec<_>, Vec<_>) = self
+            .all()
+            .filter(|(.., state)| *state == State::NeedsReview)
+            .partition(|(origin, ..)| *origin == Origin::Project);
+        catalog.extend(
+            own.iter()
+                .take(MOST_WAITING_NAMED)
+                .map(|(_, skill, _)| format!("\n- {} [needs review]", skill.name)),
+        );
+        catalog.extend((!others.is_empty()).then(|| format!("\n- {} more [needs review]", others.len())));
         catalog.replace("\n\n", "\n").trim().to_owned()
     }
 

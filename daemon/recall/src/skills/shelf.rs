@@ -80,7 +80,7 @@ fn read(folder: &Path, stamp: Option<String>, earlier: Option<Arc<Shelf>>) -> Ke
         shelf.stamps == stamps && shelf.skills.iter().map(|skill| &skill.path).eq(&scan.files)
     };
     let shelf = earlier.filter(is_same).unwrap_or_else(|| {
-        let skills: Vec<_> = scan.files.into_iter().map(Skill::at).collect();
+        let skills: Vec<_> = scan.files.into_iter().map(|path| Skill::at(path, folder)).collect();
         let has_namesakes =
             skills.iter().map(|skill| &skill.name).collect::<HashSet<_>>().len() < skills.len();
         Arc::new(Shelf {

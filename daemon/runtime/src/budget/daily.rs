@@ -38,7 +38,7 @@ impl Day {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize)]
 pub struct Totals {
     pub requests: u64,
     pub usage: Usage,
@@ -91,17 +91,12 @@ impl Daily {
         self.today.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, profile: &str, spend: &Spend, unattended: bool) -> Result<(), StoreError> {
+    pub fn add(&self, charge: &Charge) -> Result<(), StoreError> {
         let mut today = self.lock();
-        if let Some(today) = today.get_mut(profile) {
-            today.totals[usize::from(unattended)].add(spend);
+        if let Some(today) = today.get_mut(&charge.profile) {
+            today.totals[usize::from(charge.unattended)].add(&charge.spend);
         }
-        self.store.ledger().add(&Charge {
-            at: Utc::now(),
-            profile: profile.into(),
-            unattended,
-            spend: spend.clone(),
-        })
+        self.store.ledger().add(charge)
     }
 
     pub fn gauges(&self, settings: &BudgetSettings, unattended: bool) -> Result<Vec<Gauge>, StoreError> {

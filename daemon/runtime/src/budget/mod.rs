@@ -9,7 +9,7 @@ pub(crate) use daily::Daily;
 pub use daily::{Day, Totals};
 use odek_core::{Epoch, Gauge, Message, Prompt, Spend, Usage, UserMessage};
 use odek_models::Chain;
-use odek_store::StoreError;
+use odek_store::{Charge, StoreError};
 pub use settings::BudgetSettings;
 
 use crate::{Lineage, Presence, RunError};
@@ -23,6 +23,7 @@ pub(crate) struct Purse {
     pub daily: Arc<Daily>,
     pub presence: Presence,
     pub lineage: Arc<Lineage>,
+    pub job: Option<String>,
 }
 
 impl Purse {
@@ -39,7 +40,16 @@ impl Purse {
     pub fn pay(&self, mut spend: Spend) -> Result<Spend, StoreError> {
         spend.cost_usd = self.settings.price_of(&spend.model).map(|price| price.of(spend.usage));
         self.lineage.charge(&spend);
-        self.daily.add(&self.settings.profile, &spend, self.is_unattended()).map(|()| spend)
+        let (profile, job) = (self.settings.profile.clone(), self.job.clone());
+        self.daily
+            .add(&Charge {
+                at: chrono::Utc::now(),
+                profile,
+                unattended: self.is_unattended(),
+                job,
+                spend: spend.clone(),
+            })
+            .map(|()| spend)
     }
 
     /// The daily cap, or the budget shared with other runs, that allows this run no more.

@@ -14,7 +14,7 @@ const UNATTENDED_DAILY_TOKENS: u64 = 5_000_000;
 #[serde(default)]
 pub struct BudgetSettings {
     announce_budget: bool,
-    pub(crate) timezone: Zone,
+    pub timezone: Zone,
     limits: Configured,
     /// Each has daily caps of its own.
     #[serde(skip)]

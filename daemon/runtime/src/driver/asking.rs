@@ -29,8 +29,13 @@ impl Driver {
             let mut streams = streams.lock().unwrap_or_else(PoisonError::into_inner);
             feed.send_modify(|feed| feed.show(live, &mut streams));
         };
+        let began = Instant::now();
         match self.chain.ask(self.journal.session().prompt(allow_calls), tokens, &show).await {
-            Ok(Answer { reply, notice }) => {
+            Ok(Answer { mut reply, notice }) => {
+                reply.asked = Some(
+                    self.fingerprinter
+                        .of(self.journal.session().prompt(allow_calls), began.elapsed().as_millis() as u64),
+                );
                 self.parked_since = None;
                 Ok(self.settle([Record::Reply(reply)].into_iter().chain(notice.map(Record::Notice)))?)
             }

@@ -33,6 +33,12 @@ impl Driver {
                 Admission::Ask(_) => break,
             }
         }
+        let checkpoint = self.purse.lineage.top().checkpoint.get();
+        for (call, checkpoint) in
+            admitted.iter().filter(|call| call.may_change_files()).zip(checkpoint.into_iter().cycle())
+        {
+            records.extend(Box::pin(checkpoint.before(&call.action)).await.map(Record::Notice));
+        }
         self.journal.append(records)?;
         if admitted.iter().any(|call| call.leave.protected) {
             self.berths.stop_jobs_around(&self.journal.session().header.workspace).await;
@@ -43,6 +49,12 @@ impl Driver {
         }
         self.perform_calls(admitted).await?;
         self.note_jobs(false).map(drop)
+    }
+
+    /// Before the user hears of the end, and so before they edit anything.
+    pub(super) async fn close_checkpoint(&mut self) -> Result<(), StoreError> {
+        let Some(checkpoint) = self.purse.lineage.checkpoint.get() else { return Ok(()) };
+        checkpoint.close().await.map_or(Ok(()), |fault| self.journal.append([Record::Notice(fault)]))
     }
 
     async fn perform_calls(&mut self, admitted: Vec<Admitted>) -> Result<(), StoreError> {

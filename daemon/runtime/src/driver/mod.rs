@@ -9,7 +9,7 @@ mod steering;
 use std::time::Instant;
 
 use chrono::Utc;
-use odek_core::{Effect, End, Record, Status};
+use odek_core::{Effect, End, Fingerprinter, Record, Status};
 use odek_models::{Chain, ModelError};
 use odek_store::{Store, StoreError};
 use tokio_util::sync::CancellationToken;
@@ -27,6 +27,7 @@ pub(crate) struct Driver {
     pub journal: Recorder,
     pub chain: Chain,
     pub purse: Purse,
+    pub fingerprinter: Fingerprinter,
     pub parked_since: Option<Instant>,
     pub toolbox: Toolbox,
     pub berths: Berths,
@@ -66,6 +67,7 @@ impl Driver {
         Box::pin(self.leave_berth(end.status == Status::Ok))
             .await
             .unwrap_or_else(|error| tracing::warn!("{error}"));
+        Box::pin(self.close_checkpoint()).await.unwrap_or_else(|error| tracing::warn!("{error}"));
         Box::pin(self.conclude(end)).await;
     }
 

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use odek_core::{Attachment, Session, UserMessage};
+use odek_core::{Attachment, SKILL, Session, UserMessage};
 use odek_models::Embedder;
 use odek_policy::Redactor;
 use odek_recall::{
@@ -22,7 +22,6 @@ use crate::{Guard, Lineage, RunRequest, Scope};
 /// Of the skills that one message or plan brings in by itself. A longer one is only named.
 const MOST_UNASKED_BYTES: usize = 24 << 10;
 const MOST_FAULTS_TOLD: usize = 3;
-const SKILL_NOTE: &str = "skill ";
 
 pub(crate) struct Mind {
     recall: Arc<Recall>,
@@ -197,7 +196,7 @@ impl Mind {
             match body.filter(|body| body.len() <= room) {
                 Some(text) => {
                     room -= text.len();
-                    notes.push(Attachment { name: format!("{SKILL_NOTE}{}", found.name), text });
+                    notes.push(Attachment { name: format!("{SKILL}{}", found.name), text });
                 }
                 None => named += &found.line,
             }
@@ -215,9 +214,8 @@ impl Mind {
         message: &UserMessage,
         warnings: &mut Vec<String>,
     ) -> Vec<Attachment> {
-        lock(&self.loaded).extend(
-            session.recalled().filter_map(|note| note.name.strip_prefix(SKILL_NOTE)).map(str::to_owned),
-        );
+        lock(&self.loaded)
+            .extend(session.recalled().filter_map(|note| note.name.strip_prefix(SKILL)).map(str::to_owned));
         let mut notes = self.skills_for(message.words(), warnings).await;
         if let Some(memory) = self.memory.clone().filter(Memory::exists) {
             let cue = Cue::new(session, message);

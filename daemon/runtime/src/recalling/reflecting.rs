@@ -20,7 +20,8 @@ use crate::{RunError, Scope};
 #[derive(Clone, Default)]
 pub(crate) struct Reflections {
     pending: Arc<Mutex<HashMap<String, Pending>>>,
-    tasks: TaskTracker,
+    /// What goes on after a run, and is given a moment when the daemon stops.
+    pub tasks: TaskTracker,
 }
 
 struct Pending {

@@ -35,6 +35,12 @@ pub(super) enum User {
     Program,
 }
 
+impl User {
+    pub fn of_model(is_small: bool) -> Self {
+        if is_small { Self::SmallModel } else { Self::Model }
+    }
+}
+
 impl Preparation<'_> {
     pub(super) async fn equip(
         &mut self,

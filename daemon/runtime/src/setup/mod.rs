@@ -13,14 +13,17 @@ use odek_policy::{PolicySettings, Redactor};
 use odek_recall::{Recall, RecallSettings};
 use odek_settings::{SettingsError, Sources};
 use odek_store::Store;
+use odek_undo::Checkpoints;
 use odek_web::WebSettings;
 use serde_json::Value;
 
 use self::equipment::{Equipment, User};
 use crate::berth::{Berth, Berths};
 use crate::budget::{Daily, Purse};
+use crate::checkpoint::{Checkpoint, UndoSettings, undo_scope};
 use crate::planning::{Planning, PlanningSettings};
 use crate::settings::RunSettings;
+use crate::telemetry::{Exporter, TelemetrySettings};
 use crate::toolbox::Toolbox;
 use crate::{BudgetSettings, GuardSettings, Presence, RunError, RunRequest, Zone, inheritance};
 
@@ -33,6 +36,7 @@ pub(crate) struct Setup {
     pub berth: Berth,
     pub redactor: Redactor,
     pub opening: Vec<Record>,
+    pub exporter: Option<Exporter>,
 }
 
 pub(crate) struct Shared<'a> {
@@ -43,6 +47,7 @@ pub(crate) struct Shared<'a> {
     pub berths: &'a Berths,
     pub servers: &'a Pool,
     pub recall: &'a Arc<Recall>,
+    pub checkpoints: &'a Arc<Checkpoints>,
 }
 
 /// Every section that a run reads.
@@ -58,6 +63,8 @@ struct Settings {
     planning: Planning,
     mcp: McpSettings,
     recall: RecallSettings,
+    undo: UndoSettings,
+    telemetry: TelemetrySettings,
 }
 
 impl Settings {
@@ -75,6 +82,8 @@ impl Settings {
             planning: sources.read::<PlanningSettings>()?.planning,
             mcp: McpSettings::read(sources)?,
             recall: sources.read()?,
+            undo: sources.read()?,
+            telemetry: sources.read()?,
         })
     }
 }
@@ -124,13 +133,32 @@ pub(crate) async fn prepare_tools(
     Ok((equipment, redactor, preparation.request.warnings))
 }
 
+pub(crate) async fn rehearse(
+    mut request: RunRequest,
+    is_small: bool,
+    messages: &[UserMessage],
+    shared: Shared<'_>,
+) -> Result<(Epoch, Vec<Vec<Attachment>>), RunError> {
+    let (mut settings, redactor) =
+        (Settings::read(&mut request.sources)?, Redactor::of(request.sources.secrets()));
+    let session = Session::new(&request.header.id, chrono::Utc::now());
+    let mut preparation = Preparation { request, session: &session, shared, inherited: Value::Null };
+    let Equipment { toolbox, berth, system, .. } =
+        preparation.equip(&mut settings, User::of_model(is_small), &redactor).await?;
+    let mut skills = Vec::new();
+    for message in messages {
+        skills.push(toolbox.mind.skills_for(message.words(), &mut Vec::new()).await);
+    }
+    berth.close().await;
+    Ok((Epoch { system, tools: toolbox.specs(), ..Epoch::default() }, skills))
+}
+
 impl Preparation<'_> {
     async fn complete(mut self, mut settings: Settings) -> Result<Setup, RunError> {
         let (chain, selected) = self.open_chain(&settings).await?;
         let redactor = self.redactor(&chain).await;
-        let Equipment { toolbox, berth, system, sandboxed } = self
-            .equip(&mut settings, if chain.is_small() { User::SmallModel } else { User::Model }, &redactor)
-            .await?;
+        let Equipment { toolbox, berth, system, sandboxed } =
+            self.equip(&mut settings, User::of_model(chain.is_small()), &redactor).await?;
         let (provider, model) = chain.primary();
         let epoch = Epoch { provider: provider.into(), model: model.into(), system, tools: toolbox.specs() };
         require_room(&epoch, self.request.message.as_ref(), &chain)?;
@@ -152,13 +180,16 @@ impl Preparation<'_> {
             ),
         };
         self.request.lineage.open(run.limits);
+        let exporter = self.observe(&settings.undo, settings.telemetry, &redactor);
         let purse = Purse {
+            job: self.request.header.origin.job().map(str::to_owned),
             lineage: Arc::clone(&self.request.lineage),
             settings: settings.budget,
             daily: Arc::clone(self.shared.daily),
             presence: self.request.presence,
         };
         Ok(Setup {
+            exporter,
             opening: self.opening(run, epoch, recalled, &redactor, &purse.settings.timezone),
             chain,
             purse,
@@ -166,6 +197,25 @@ impl Preparation<'_> {
             berth,
             redactor,
         })
+    }
+
+    /// Sets up what follows the run from outside: its checkpoint, and the export of its trace.
+    fn observe(
+        &mut self,
+        undo: &UndoSettings,
+        telemetry: TelemetrySettings,
+        redactor: &Redactor,
+    ) -> Option<Exporter> {
+        let RunRequest { sources, header, lineage, warnings, .. } = &mut self.request;
+        let scope = lineage.is_top().then(|| undo_scope(sources, &header.workspace, redactor.clone()));
+        if let Some(checkpoint) =
+            scope.and_then(|scope| Checkpoint::new(undo, self.shared.checkpoints, scope, &header.id))
+        {
+            let _ = lineage.checkpoint.set(checkpoint);
+        }
+        Exporter::new(telemetry, self.shared.models, sources.environment(), lineage)
+            .map_err(|fault| warnings.push(fault))
+            .ok()?
     }
 
     async fn open_chain(

@@ -76,7 +76,7 @@ impl Parent {
             "limits": {"max_runtime_seconds": settings.seconds()},
         }));
         let origin = Origin::below(&self.header.id);
-        let header = Header { id: Store::new_id(), origin, tainted, ..self.header.clone() };
+        let header = Header { id: Store::new_id(), origin, tainted, fork: None, ..self.header.clone() };
         let presence = if self.presence.is_unattended() { Presence::Scheduled } else { Presence::Waiting };
         let lineage = Arc::new(Lineage::below(self.lineage.as_ref(), mandate));
         Ok(Child {

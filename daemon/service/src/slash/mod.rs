@@ -30,6 +30,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("plan_view", "NAME", "Show one"),
     ("plan_resume", "[NAME]", "Go on with one"),
     ("plan_delete", "NAME", "Delete one"),
+    ("undo", "[redo] [yes]", "Take back the last turn's changes to files"),
     ("memory", "[promote ID | forget ID or TEXT]", "What I remember"),
     ("schedules", "", "Scheduled jobs"),
     ("schedule", "add CRON TASK | view, next, run, enable, disable or rm ID", "Add or change one"),
@@ -145,6 +146,7 @@ impl Service {
             "sessions" => self.show_sessions(seat).await,
             "prune" => self.prune(seat, arguments).await,
 
+            "undo" => self.undo_here(seat, arguments).await,
             "memory" => self.manage_memory(seat, split(arguments).0, split(arguments).1).await,
             "timezone" => self.manage_zone(seat, arguments).await,
             "schedules" => self.show_schedules(seat).await,
