@@ -28,7 +28,9 @@ class Home:
 
             def do_POST(self) -> None:
                 home.last_request_bytes = len(self.rfile.read(int(self.headers["content-length"])))
-                body = json.dumps({"choices": [{"message": reply(), "finish_reason": "stop"}]}).encode()
+                body = json.dumps(
+                    {"choices": [{"message": reply(), "finish_reason": "stop"}]}
+                ).encode()
                 self.send_response(200)
                 self.send_header("content-type", "application/json")
                 self.send_header("content-length", str(len(body)))
@@ -47,8 +49,13 @@ class Home:
         (self.path / "config.json").write_text(json.dumps(config))
 
     def odek(self, *arguments: str) -> str:
-        command, env = [os.path.abspath(sys.argv[1]), *arguments], {**os.environ, "ODEK_HOME": str(self.path)}
-        done = subprocess.run(command, cwd=self.work, env=env, input="", capture_output=True, text=True, check=False)
+        command, env = (
+            [os.path.abspath(sys.argv[1]), *arguments],
+            {**os.environ, "ODEK_HOME": str(self.path)},
+        )
+        done = subprocess.run(
+            command, cwd=self.work, env=env, input="", capture_output=True, text=True, check=False
+        )
         if done.returncode:
             raise RuntimeError(done.stderr)
         return done.stdout

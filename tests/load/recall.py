@@ -28,9 +28,13 @@ def search(files: int) -> dict[str, float]:
 
     with Home() as home, tempfile.TemporaryDirectory() as folder:
         for number in range(files):
-            Path(folder, f"{number}.md").write_text("\n\n".join(text(70) for _ in range(PASSAGES_A_FILE)))
+            Path(folder, f"{number}.md").write_text(
+                "\n\n".join(text(70) for _ in range(PASSAGES_A_FILE))
+            )
         added = home.timed("knowledge", "add", folder)
-        times = [home.timed("knowledge", "search", text(chance.randint(1, 8))) for _ in range(QUERIES)]
+        times = [
+            home.timed("knowledge", "search", text(chance.randint(1, 8))) for _ in range(QUERIES)
+        ]
         return {
             "passages": files * PASSAGES_A_FILE,
             "add_s": added / 1000,
@@ -48,11 +52,17 @@ def skills(count: int) -> dict[str, float]:
             about = " ".join(chance.choices(words, cum_weights=weights, k=15))
             path = home.path / f"skills/skill-{number}/SKILL.md"
             path.parent.mkdir(parents=True)
-            path.write_text(f"---\ndescription: {about}\nodek:\n  trigger:\n    topic: t{number}x\n---\nSteps.")
+            path.write_text(
+                f"---\ndescription: {about}\nodek:\n  trigger:\n    topic: t{number}x\n---\nSteps."
+            )
         task = " ".join(chance.choices(words, cum_weights=weights, k=20))
         pairs = [(bare.timed("run", task), home.timed("run", task)) for _ in range(300)]
         without, with_skills = (statistics.median(times) for times in zip(*pairs))
-        return {"skills": count, "added_ms": with_skills - without, "request_bytes": home.last_request_bytes}
+        return {
+            "skills": count,
+            "added_ms": with_skills - without,
+            "request_bytes": home.last_request_bytes,
+        }
 
 
 if __name__ == "__main__":
