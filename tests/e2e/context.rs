@@ -187,6 +187,7 @@ fn calls_and_results_pair_up_whichever_record_of_the_journal_is_damaged() {
         let id = rig.session("go");
         rig.odek(&["continue", "more"]).ok();
         let whole = rig.read(rig.journal(&id));
+        rig.damages_journals();
         for lost in whole.lines().skip(2) {
             rig.write(rig.journal(&id), whole.replace(lost, "00000000 {}"));
             rig.odek(&["continue", "--id", &id, "again"]).ok();

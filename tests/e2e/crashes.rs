@@ -130,6 +130,7 @@ fn a_session_cut_anywhere_continues_and_its_next_message_survives_a_kill() {
 fn a_damaged_record_is_reported_and_the_rest_is_kept() {
     let rig = Rig::new([shell("echo middle"), says("end"), says("ok")]);
     let id = rig.session("start");
+    rig.damages_journals();
     rig.write(rig.journal(&id), rig.read(rig.journal(&id)).replace("middle\\n", "muddle\\n"));
     assert_has(&rig.odek(&["continue", "more"]).ok().stderr, "damaged");
     assert_eq!(rig.model.last_request().said_by("assistant"), ["", "end"]);
@@ -140,6 +141,7 @@ fn a_journal_of_a_newer_format_is_refused_and_left_alone() {
     let rig = Rig::new([says("ok")]);
     let id = rig.session("start");
     let newer = rig.read(rig.journal(&id)).replace("odek-journal 1", "odek-journal 7");
+    rig.damages_journals();
     rig.write(rig.journal(&id), &newer);
     rig.odek(&["continue", "more"]).fails_with("format 7; upgrade odek");
     assert_eq!(rig.read(rig.journal(&id)), newer);

@@ -87,9 +87,7 @@ fn it_says_what_it_cannot_cover_and_deletes_nothing_that_was_only_ignored() {
     rig.odek(&["run", &call("write_file", json!({"path": "env.local", "content": "new"}))]).ok();
     turn(&rig, "echo soon.txt > .gitignore; echo x >> large; echo x >> token");
     let shown = rig.odek(&["undo", "--yes"]).ok().stdout;
-    for part in
-        ["large: it is over 16 MiB", "token: it holds one of your secrets", "data.local: it was ignored"]
-    {
+    for part in ["large: it is over 16 MiB", "token: it holds a secret", "data.local: it was ignored"] {
         assert_has(&shown, part);
     }
     rig.odek(&["undo", "--yes"]).ok();

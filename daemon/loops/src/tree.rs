@@ -9,9 +9,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
-use odek_settings::text;
+use odek_settings::{ignoring, text};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -19,7 +19,6 @@ use crate::{LoopError, named_hash};
 
 const MOST_ENTRIES: usize = 200_000;
 const MOST_BYTES: u64 = 4 << 30;
-const MAX_RULE_BYTES: usize = 256 << 10;
 
 /// The text of each `.gitignore`, by its folder.
 #[derive(Default, Serialize, Deserialize)]
@@ -79,16 +78,10 @@ impl Tree<'_> {
 
 impl Walk<'_> {
     fn enter(&mut self, folder: &Path, may_learn: bool) {
-        if may_learn && let Ok(Some(rules)) = text::read(&folder.join(".gitignore"), MAX_RULE_BYTES) {
+        if may_learn && let Ok(Some(rules)) = text::read(&folder.join(".gitignore"), ignoring::MOST_BYTES) {
             self.ignored.rules.insert(folder.into(), rules);
         }
-        let matcher = self.ignored.rules.get(folder).and_then(|rules| {
-            let mut builder = GitignoreBuilder::new(folder);
-            // Like git, skip a pattern that makes no sense.
-            rules.lines().for_each(|line| drop(builder.add_line(None, line)));
-            builder.build().ok()
-        });
-        self.matchers.push(matcher.unwrap_or_else(Gitignore::empty));
+        self.matchers.push(ignoring::rules(folder, self.ignored.rules.get(folder)));
     }
 
     fn descend(&mut self, folder: &Path) -> Result<(), LoopError> {

@@ -197,12 +197,10 @@ impl Knowledge {
     /// Hidden and ignored files are left out, and no link is followed.
     fn walk(&self, root: &Path, indexed: &mut Indexed) -> Vec<PathBuf> {
         let (mut found, home) = (Vec::new(), self.recall.home.clone());
-        for entry in ignore::WalkBuilder::new(root)
-            .parents(false)
-            .require_git(false)
-            .filter_entry(move |entry| entry.path() != home)
-            .build()
-        {
+        let mut walk = odek_settings::ignoring::walk(root, &[".gitignore", ".ignore"], move |entry| {
+            entry.path() != home
+        });
+        for entry in walk.hidden(true).build() {
             match entry {
                 Ok(entry) if !entry.file_type().is_some_and(|kind| kind.is_file()) => {}
                 Ok(entry)

@@ -39,7 +39,7 @@ pub fn undo_scope(sources: &Sources, workspace: &std::path::Path, redactor: Reda
     Scope {
         workspace: workspace.into(),
         user_home,
-        holds_secret: Arc::new(move |text| redactor.holds_configured(text)),
+        holds_secret: Arc::new(move |text| matches!(redactor.redact(text), std::borrow::Cow::Owned(_))),
     }
 }
 

@@ -5,6 +5,7 @@
 mod environment;
 mod error;
 mod expand;
+pub mod ignoring;
 mod layers;
 pub mod profile;
 mod secrets_file;

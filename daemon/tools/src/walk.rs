@@ -7,20 +7,20 @@ use std::io::Read;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use odek_exec::{Entry, FileError, Kind};
+use odek_settings::ignoring;
 
 use crate::blocking::Disk;
 
 /// From weakest to strongest, each with the entry whose presence makes it worth opening.
 const IGNORE_FILES: &[(&str, &str)] =
     &[(".git", ".git/info/exclude"), (".gitignore", ".gitignore"), (".ignore", ".ignore")];
-const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
 struct Level {
     /// Last first.
     entries: Vec<Entry>,
-    ignore: Option<Gitignore>,
+    ignore: Gitignore,
 }
 
 /// Yields everything below the root, or the root itself if it is a file. Follows no symlink.
@@ -36,7 +36,7 @@ impl<'a> Walk<'a> {
     pub fn new(disk: &'a Disk, root: &Entry, max_depth: usize) -> Result<Self, FileError> {
         let mut walk = Self { disk, levels: Vec::new(), max_levels: 0, unreadable: 0 };
         if root.kind != Kind::Directory {
-            walk.levels.push(Level { entries: vec![root.clone()], ignore: None });
+            walk.levels.push(Level { entries: vec![root.clone()], ignore: Gitignore::empty() });
             return Ok(walk);
         }
         walk.inherit_rules(&root.path);
@@ -53,7 +53,7 @@ impl<'a> Walk<'a> {
         let mut was_named = false;
         for directory in above.into_iter().rev() {
             let ignore = self.rules(directory, |_| true);
-            was_named |= ignore.iter().any(|it| it.matched_path_or_any_parents(root, true).is_ignore());
+            was_named |= ignore.matched_path_or_any_parents(root, true).is_ignore();
             self.levels.push(Level { entries: Vec::new(), ignore });
         }
         // Whoever asks for an ignored directory wants what is in it.
@@ -70,23 +70,22 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn rules(&self, directory: &Path, may_have: impl Fn(&str) -> bool) -> Option<Gitignore> {
-        let mut builder = None;
-        for (_, name) in IGNORE_FILES.iter().filter(|(sign, _)| may_have(sign)) {
-            let Ok(file) = self.disk.open_path(&directory.join(name)) else { continue };
+    fn rules(&self, directory: &Path, may_have: impl Fn(&str) -> bool) -> Gitignore {
+        let texts = IGNORE_FILES.iter().filter(|(sign, _)| may_have(sign)).filter_map(|(_, name)| {
             let mut bytes = Vec::new();
-            let _ = file.take(MAX_IGNORE_BYTES).read_to_end(&mut bytes);
-            let builder = builder.get_or_insert_with(|| GitignoreBuilder::new(directory));
-            for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-                // Like git, skip a pattern that makes no sense.
-                let _ = builder.add_line(None, line);
-            }
-        }
-        builder?.build().ok()
+            self.disk
+                .open_path(&directory.join(name))
+                .ok()?
+                .take(ignoring::MOST_BYTES as u64)
+                .read_to_end(&mut bytes)
+                .ok()?;
+            Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        });
+        ignoring::rules(directory, texts)
     }
 
     fn is_ignored(&self, entry: &Entry) -> bool {
-        let rules = self.levels.iter().rev().filter_map(|level| level.ignore.as_ref());
+        let rules = self.levels.iter().rev().map(|level| &level.ignore);
         let mut verdicts = rules.map(|rules| rules.matched(&entry.path, entry.kind == Kind::Directory));
         is_named(entry, ".git") || verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
     }

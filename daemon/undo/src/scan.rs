@@ -76,7 +76,7 @@ impl Ledger<'_> {
         match read(&self.scope.workspace.join(path), file) {
             Err(_) => uncopied("it cannot be read"),
             Ok(content) if (self.scope.holds_secret)(&String::from_utf8_lossy(&content)) => {
-                uncopied("it holds one of your secrets, so it was not copied")
+                uncopied("it holds a secret, so it was not copied")
             }
             Ok(content) => (
                 State { mode: file.mode(), hash: hex::encode(&Sha256::digest(&content)[..16]) },
@@ -110,15 +110,9 @@ impl Ledger<'_> {
         let is_wanted = move |entry: &ignore::DirEntry| {
             !BUILT.iter().any(|name| entry.file_name() == *name) && !is_private(entry.path())
         };
-        let mut walk = ignore::WalkBuilder::new(workspace);
-        walk.hidden(false)
-            .ignore(false)
-            .git_global(false)
-            .require_git(false)
-            .same_file_system(true)
-            .filter_entry(is_wanted);
+        let mut walk = odek_settings::ignoring::walk(workspace, &[".gitignore"], is_wanted);
         let (mut found, mut bytes) = (Vec::new(), 0);
-        for entry in walk.build().flatten().skip(1) {
+        for entry in walk.same_file_system(true).build().flatten().skip(1) {
             let (Ok(file), Some(path)) =
                 (entry.metadata(), entry.path().as_os_str().as_bytes().get(workspace.as_os_str().len()..))
             else {
