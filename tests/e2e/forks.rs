@@ -92,3 +92,12 @@ fn a_paused_branch_takes_its_answer() {
     rig.odek(&["session", "rename", &branch, "the", "bold", "way"]).ok();
     assert_eq!(listed(&rig, &["session", "list"])[0]["task"], "the bold way");
 }
+
+#[test]
+fn another_model_is_asked_for_the_last_answer_and_a_rerun_keeps_the_flags() {
+    let (rig, id) = parent();
+    assert_eq!(fork(&rig, &[&id, "--model", "large", "--system", "Be terse."]), "zebra by large");
+    let branch = listed(&rig, &["branch", "list"])[0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(rig.odek(&["branch", "rerun", &branch]).ok().stdout, "zebra by large\n");
+    assert_has(&rig.model.last_request().system(), "Be terse.");
+}

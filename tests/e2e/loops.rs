@@ -211,6 +211,10 @@ fn one_budget_covers_all_runs_and_a_restart_does_not_renew_it() {
     assert!(is_review(&rig.model.last_request()));
     assert_completed(&run(&rig, &["--max-input-tokens", "0"]), 2);
     assert_eq!(rig.read("log"), "turn-1\nturn-2\n");
+
+    let spent = listed(&rig)["spent"].clone();
+    rig.odek(&["session", "cleanup", "0"]).ok();
+    assert_eq!(listed(&rig)["spent"], spent);
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn it_says_what_it_cannot_cover_and_deletes_nothing_that_was_only_ignored() {
     rig.odek(&["run", &call("write_file", json!({"path": "env.local", "content": "new"}))]).ok();
     turn(&rig, "echo soon.txt > .gitignore; echo x >> large; echo x >> token");
     let shown = rig.odek(&["undo", "--yes"]).ok().stdout;
-    for part in ["large: it is over 16 MiB", "token: it holds a secret", "data.local: it was ignored"] {
+    for part in ["large: it is over 16 MiB", "token: it holds a secret", "data.local: git ignores it"] {
         assert_has(&shown, part);
     }
     rig.odek(&["undo", "--yes"]).ok();
@@ -126,4 +126,46 @@ fn it_waits_for_a_run_and_covers_one_that_a_crash_cut_off() {
     running.wait();
     assert_has(&rig.odek(&["undo", "--yes"]).ok().stdout, "cut off by a crash");
     assert!(!rig.work.join("made").exists());
+}
+
+#[test]
+fn it_deletes_nothing_that_may_be_the_last_of_what_it_cannot_bring_back() {
+    for (script, kept) in [
+        ("cp a.log a.old; rm a.log", "a.old"),
+        ("head -c 9 large > part; rm large", "part"),
+        ("mv lib lib2", "lib2/source"),
+        (": > .gitignore; sed -i s/a/b/ a.log out/b", "a.log out/b"),
+    ] {
+        let rig = Rig::scripted(obedient);
+        sh(
+            &rig,
+            "printf '*.log\\nout' > .gitignore; mkdir -p out lib/.git; echo a | tee a.log out/b lib/source; truncate -s 17M large",
+        );
+        rig.write("work.sh", script);
+        turn(&rig, "sh work.sh");
+        assert_has(&rig.odek(&["undo", "--yes"]).ok().stdout, "  leave  ");
+        sh(&rig, &format!("cat {kept}"));
+    }
+}
+
+#[test]
+fn a_turn_that_it_cannot_cover_is_not_passed_over_for_the_one_before() {
+    let rig = Rig::scripted(obedient);
+    sh(&rig, "echo '*.lock' > .gitignore; echo 1 > x.lock");
+    turn(&rig, "echo 1 > first");
+    turn(&rig, "echo 2 >> x.lock");
+    assert_has(&rig.odek(&["undo", "--yes"]).ok().stdout, "x.lock: git ignores it");
+    assert_eq!(rig.read("first"), "1\n");
+}
+
+#[test]
+fn a_folder_that_has_a_file_of_yours_is_not_turned_back_into_a_file() {
+    let rig = Rig::scripted(obedient);
+    rig.write("a", "old");
+    rig.write("work.sh", "mv a a.old; mkdir a; echo x > a/x");
+    turn(&rig, "sh work.sh");
+    rig.write("a/mine", "mine");
+    let before = tree(&rig);
+    rig.odek(&["undo", "--yes"]).fails_with("edited afterwards: a");
+    assert_eq!(tree(&rig), before);
 }

@@ -147,3 +147,22 @@ fn an_import_brings_the_conversation_and_none_of_its_rights() {
     }
     assert_eq!(listed(&rig, &["session", "list"]).len(), 2);
 }
+
+#[test]
+fn no_export_has_a_later_secret_with_a_quote_and_parts_import_as_text() {
+    let rig = Rig::new([shell(r#"echo 'pa"ss-word-12345' >/dev/null"#), says("done"), says("seen")]);
+    let id = rig.session("go");
+    for format in ["markdown", "json", "fixture"] {
+        let mut export = rig.command(&["session", "export", &id, "--format", format]);
+        let text = Running::start(export.env("DB_PASSWORD", "pa\"ss-word-12345")).wait().ok().stdout;
+        assert!(text.contains("REDACTED") && !text.contains("word-12345"), "{text}");
+    }
+    rig.write(
+        "parts",
+        json!({"messages": [{"role": "user", "content": [{"type": "text", "text": "hi"}]}]}).to_string(),
+    );
+    let id = rig.odek(&["session", "import", "parts"]).ok().stdout;
+    assert_has(&rig.odek(&["session", "export", id.trim()]).ok().stdout, "> hi");
+    rig.write("none", r#"{"messages": []}"#);
+    rig.odek(&["session", "import", "none"]).fails_with("it has no messages");
+}

@@ -100,6 +100,7 @@ impl Fork {
             id: self.id,
             step: self.at,
             takes_message: message.is_some(),
+            asks: message.is_none() && !self.launch.is_plain(),
             ..Default::default()
         })
         .await?;
@@ -130,15 +131,8 @@ impl Branch {
                 (_, value) => go_on(&launch, id, value, launch.settings.options()).await,
             },
             Verb::Rerun { id, launch } => {
-                let (forked, mut options) = (
-                    fork(ForkRequest { id, again: true, ..Default::default() }).await?,
-                    launch.settings.options(),
-                );
-                if let Some(named) = forked.model.clone().filter(|_| options.provider.is_none()) {
-                    (options.provider, options.model, options.base_url) =
-                        (named.provider, options.model.or(named.model), options.base_url.or(named.base_url));
-                }
-                run_fork(&launch, forked, options).await
+                let forked = fork(ForkRequest { id, again: true, ..Default::default() }).await?;
+                run_fork(&launch, forked, launch.settings.options()).await
             }
         }
     }

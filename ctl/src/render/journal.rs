@@ -78,10 +78,11 @@ pub(crate) fn branches(branches: &[Branch]) -> String {
 }
 
 fn file(file: &UndoneFile) -> String {
+    let path = file.path.replace('\n', "\\n");
     match file.effect.as_str() {
-        "edited" => format!("  leave     {}: it was edited afterwards\n", file.path),
-        "uncovered" => format!("  leave     {}: {}\n", file.path, file.why()),
-        effect => format!("  {effect:9} {}\n", file.path),
+        "edited" => format!("  leave     {path}: it was edited afterwards\n"),
+        "uncovered" => format!("  leave     {path}: {}\n", file.why()),
+        effect => format!("  {effect:9} {path}\n"),
     }
 }
 

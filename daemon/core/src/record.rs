@@ -116,6 +116,9 @@ pub struct Fork {
     pub parent: String,
     /// One for each ancestor, the oldest first.
     pub cuts: Vec<Cut>,
+    /// In place of those of the last run that it has inherited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<serde_json::Value>,
 }
 
 /// How much of an ancestor's journal a fork has.

@@ -95,6 +95,9 @@ impl Session {
         self.was_sent_taint |= entry.record.taints() && !matches!(entry.record, Record::Intent(_));
         match entry.record {
             Record::Session(header) => {
+                if let Some(options) = header.fork.as_ref().and_then(|fork| fork.options.clone()) {
+                    self.turn.options = options;
+                }
                 // What its ancestors spent and started is theirs.
                 (self.usage, self.cost_usd) = (Usage::default(), None);
                 self.jobs.clear();

@@ -1,7 +1,7 @@
 //! One hash for a project's files, so that a review is bound to what was reviewed.
 //!
 //! It leaves out what git ignored when the contract was approved. Later rules do not count, or the
-//! worker could hide its files from the hash. git itself is not asked, since it obeys the worker's files.
+//! worker could hide its files from the hash. git is asked only then, since it obeys the worker's files.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirEntry, OpenOptions};
@@ -24,6 +24,8 @@ const MOST_BYTES: u64 = 4 << 30;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Ignored {
     rules: BTreeMap<PathBuf, String>,
+    /// Those that git tracks although a rule names them, within the root.
+    tracked: Vec<PathBuf>,
 }
 
 pub(crate) struct Tree<'a> {
@@ -46,12 +48,21 @@ struct Walk<'a> {
 
 impl Tree<'_> {
     pub fn ignored_now(&self) -> Result<Ignored, LoopError> {
-        Ok(self.walk(Ignored::default(), true)?.ignored)
+        Ok(Ignored {
+            tracked: tracked_though_ignored(self.root),
+            ..self.walk(Ignored::default(), true)?.ignored
+        })
     }
 
     pub fn hash(&self, ignored: Ignored) -> Result<String, LoopError> {
         let mut whole = Sha256::new();
-        for path in self.walk(ignored, false)?.found {
+        let tracked: Vec<_> = ignored.tracked.iter().map(|path| self.root.join(path)).collect();
+        for path in self
+            .walk(ignored, false)?
+            .found
+            .into_iter()
+            .chain(tracked.into_iter().filter(|path| !path.is_dir()))
+        {
             let content = match content_hash(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 read => read.map_err(LoopError::io("hash", &path))?,
@@ -70,6 +81,10 @@ impl Tree<'_> {
         let above: Vec<_> = self.root.ancestors().skip(1).collect();
         for (up, folder) in above.into_iter().enumerate().rev() {
             walk.enter(folder, is_learning && up < height);
+        }
+        // Whoever names an ignored folder means what is in it.
+        if walk.matchers.iter().any(|rules| rules.matched_path_or_any_parents(self.root, true).is_ignore()) {
+            walk.matchers.clear();
         }
         walk.descend(self.root)?;
         Ok(walk)
@@ -121,6 +136,14 @@ impl Walk<'_> {
         };
         Err(LoopError::TreeTooLarge { root: self.tree.root.into(), limit })
     }
+}
+
+/// None without git or a repository. The monitor is the one program that this could make git start.
+fn tracked_though_ignored(root: &Path) -> Vec<PathBuf> {
+    let listing = ["-c", "core.fsmonitor=false", "ls-files", "-zci", "--exclude-per-directory=.gitignore"];
+    let listed = std::process::Command::new("git").args(listing).current_dir(root).output();
+    let names = listed.map(|listed| listed.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&names).split_terminator('\0').map(PathBuf::from).collect()
 }
 
 /// Of a link's target as text, or of a file's bytes and whether it is executable.

@@ -197,9 +197,10 @@ impl Knowledge {
     /// Hidden and ignored files are left out, and no link is followed.
     fn walk(&self, root: &Path, indexed: &mut Indexed) -> Vec<PathBuf> {
         let (mut found, home) = (Vec::new(), self.recall.home.clone());
-        let mut walk = odek_settings::ignoring::walk(root, &[".gitignore", ".ignore"], move |entry| {
-            entry.path() != home
-        });
+        let mut walk =
+            odek_settings::ignoring::walk(root, &[".gitignore", ".ignore"], move |entry, is_ignored| {
+                !is_ignored && entry.path() != home
+            });
         for entry in walk.hidden(true).build() {
             match entry {
                 Ok(entry) if !entry.file_type().is_some_and(|kind| kind.is_file()) => {}

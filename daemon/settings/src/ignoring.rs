@@ -40,11 +40,11 @@ fn inherited(root: &Path, names: &[&str]) -> Vec<Gitignore> {
     all
 }
 
-/// A walk that leaves out what the files called `names` ignore. It follows no link.
+/// A walk of what `is_wanted`, which is told whether the files called `names` ignore it. It follows no link.
 pub fn walk(
     root: &Path,
     names: &'static [&str],
-    is_wanted: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
+    is_wanted: impl Fn(&DirEntry, bool) -> bool + Send + Sync + 'static,
 ) -> WalkBuilder {
     let mut levels = inherited(root, names);
     let above = levels.len();
@@ -55,7 +55,7 @@ pub fn walk(
         levels.truncate(above + entry.depth());
         let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
         let mut verdicts = levels.iter().rev().map(|rules| rules.matched(entry.path(), is_folder));
-        let is_kept = is_wanted(entry) && !verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore());
+        let is_kept = is_wanted(entry, verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore()));
         if is_kept && is_folder {
             levels.push(read(entry.path(), names));
         }

@@ -100,20 +100,17 @@ impl Journals for Handlers {
     }
 
     async fn fork(&self, request: Request<ForkRequest>) -> Answer<v1::Forked> {
-        let ForkRequest { caller, id, step, takes_message, again } = request.into_inner();
+        let ForkRequest { caller, id, step, takes_message, again, asks } = request.into_inner();
         let caller = convert::caller(caller, None)?;
         let forked = if again {
             self.service.fork_again(&caller, &id).await
+        } else if asks {
+            self.service.fork_to_ask(&caller, &id, step).await
         } else {
             self.service.fork(&caller, &id, step, takes_message).await
         };
-        let Forked { id, parent, step, message, model } = forked.map_err(convert::status)?;
-        let model = model.map(|named| {
-            let [provider, model, base_url] =
-                ["provider", "model", "base_url"].map(|key| named[key].as_str().map(str::to_owned));
-            v1::Options { provider, model, base_url, ..Default::default() }
-        });
-        Ok(Response::new(v1::Forked { id, parent, step, message, model }))
+        let Forked { id, parent, step, message } = forked.map_err(convert::status)?;
+        Ok(Response::new(v1::Forked { id, parent, step, message }))
     }
 
     async fn branches(&self, request: Request<BranchRequest>) -> Answer<Self::BranchesStream> {

@@ -98,7 +98,7 @@ pub(crate) fn link(
         File::open(&folder)?.sync_all().and_then(|()| journal.metadata())
     };
     cuts.push(Cut { bytes: link().doing("link", &journal)?.len(), step, is_before_message });
-    Ok(Fork { parent: parent.id.clone(), cuts })
+    Ok(Fork { parent: parent.id.clone(), cuts, options: None })
 }
 
 /// If forks will keep a journal alive once it is deleted, the file and how much of it they share.

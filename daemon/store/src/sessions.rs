@@ -106,10 +106,17 @@ impl Store {
     }
 
     /// It reads none of the parent's records. The index does, afterwards and on its own thread.
-    pub async fn fork(&self, parent: Header, mut own: Header, cut: (u32, bool)) -> Result<(), StoreError> {
+    pub async fn fork(
+        &self,
+        parent: Header,
+        mut own: Header,
+        cut: (u32, bool),
+        options: Option<serde_json::Value>,
+    ) -> Result<(), StoreError> {
         let (id, copy) = (own.id.clone(), own.id.clone());
-        own.fork =
-            Some(self.off_thread("fork in", move |layout| forks::link(layout, &parent, &copy, cut)).await?);
+        let linked =
+            self.off_thread("fork in", move |layout| forks::link(layout, &parent, &copy, cut)).await?;
+        own.fork = Some(odek_core::Fork { options, ..linked });
         let mark =
             self.write_new(&id, vec![Entry { seq: 0, at: Utc::now(), record: Record::Session(own) }]).await?;
         self.0.database.write(Some(mark), move |index| index.refresh(&id));

@@ -42,6 +42,10 @@ impl State {
         Some(self.hash.strip_prefix('!')?.split_once(' ')?.1)
     }
 
+    pub fn is_ignored(&self) -> bool {
+        self.why_uncopied() == Some(crate::scan::IGNORED)
+    }
+
     pub fn at(row: &Row<'_>, column: usize) -> rusqlite::Result<Self> {
         Ok(Self { mode: row.get(column)?, hash: row.get(column + 1)? })
     }

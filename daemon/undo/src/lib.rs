@@ -29,8 +29,8 @@ pub enum UndoError {
     Ledger(#[from] rusqlite::Error),
     #[error("cannot {action} {}: {source}", path.display())]
     File { action: &'static str, path: PathBuf, source: io::Error },
-    #[error("there is nothing to {verb} in {}", workspace.display())]
-    Nothing { verb: &'static str, workspace: PathBuf },
+    #[error("there is nothing to {verb} in {}{of}", workspace.display())]
+    Nothing { verb: &'static str, workspace: PathBuf, of: String },
     #[error("a run is changing {}; wait for its end, or stop it with `odek cancel`", .0.display())]
     Busy(PathBuf),
     #[error(

@@ -1,5 +1,6 @@
 //! What taking a turn back would do, and doing it.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -89,8 +90,11 @@ impl Ledger<'_> {
             })
             .optional()?;
         let verb = if direction == Direction::Undo { "undo" } else { "redo" };
-        let (turn, session, is_whole, was_cut, was_shared) =
-            found.ok_or_else(|| UndoError::Nothing { verb, workspace: self.scope.workspace.clone() })?;
+        let (turn, session, is_whole, was_cut, was_shared) = found.ok_or_else(|| UndoError::Nothing {
+            verb,
+            workspace: self.scope.workspace.clone(),
+            of: session.map(|id| format!(" for a session `{id}`")).unwrap_or_default(),
+        })?;
         let too_large = format!(
             "This folder has over {MOST_ENTRIES} files or {MOST_TREE_MIB} MiB, so only what the file tools wrote is covered."
         );
@@ -114,7 +118,8 @@ impl Ledger<'_> {
                 if direction == Direction::Undo { (new, old) } else { (old, new) },
                 self.examine(&path, self.look(&path).as_ref()),
             );
-            let why = to.why_uncopied().or(from.why_uncopied()).map(str::to_owned);
+            let gone = if from.mode == 0 { "it is gone; " } else { "" };
+            let why = to.why_uncopied().or(from.why_uncopied()).map(|why| format!("{gone}{why}"));
             let effect = match (from.mode, to.mode) {
                 // As after an undo that was interrupted.
                 _ if now == to => continue,
@@ -131,7 +136,45 @@ impl Ledger<'_> {
             let contents = contents.filter(|(now, then)| now.len() + then.len() <= MOST_SHOWN_BYTES);
             changes.push(Change { path, effect, why, contents, states: (from, to) });
         }
+        self.spare(&mut changes);
         Ok(changes)
+    }
+
+    /// Holds back what would lose something.
+    fn spare(&self, changes: &mut [Change]) {
+        let is_lost =
+            |change: &&Change| change.states.0.mode == 0 && change.states.1.why_uncopied().is_some();
+        if let Some(lost) = changes.iter().find(is_lost).map(|change| change.path.display().to_string()) {
+            for change in changes.iter_mut().filter(|change| change.effect == Effect::Delete) {
+                (change.effect, change.why) =
+                    (Effect::Uncovered, Some(format!("it may be all that is left of {lost}")));
+            }
+        }
+        let going: HashSet<_> = changes
+            .iter()
+            .filter(|change| change.effect == Effect::Delete)
+            .map(|change| self.scope.workspace.join(&change.path))
+            .collect();
+        for change in changes.iter_mut().filter(|change| change.effect == Effect::Restore) {
+            let (from, to) = (kind(&change.states.0), kind(&change.states.1));
+            let mut inside = ignore::WalkBuilder::new(self.scope.workspace.join(&change.path));
+            if from == S_IFDIR
+                && to != S_IFDIR
+                && inside
+                    .standard_filters(false)
+                    .build()
+                    .flatten()
+                    .skip(1)
+                    .any(|entry| !going.contains(entry.path()))
+            {
+                change.effect = Effect::Edited;
+            }
+        }
+    }
+
+    fn set_mode(&self, path: &Path, mode: u32) -> Result<(), UndoError> {
+        let whole = self.scope.workspace.join(path);
+        fs::set_permissions(&whole, Permissions::from_mode(mode & 0o7777)).map_err(failed("restore", &whole))
     }
 
     pub fn restore(
@@ -150,6 +193,10 @@ impl Ledger<'_> {
             return Err(UndoError::Edited(edited[..edited.len().min(MOST_NAMED)].join(", ")));
         }
         let due = || preview.changes.iter().filter(|change| change.is_due());
+        // Nothing can be changed in a read-only folder, so folders get their modes last.
+        for change in due().filter(|change| kind(&change.states.0) == S_IFDIR) {
+            self.set_mode(&change.path, change.states.0.mode | 0o700)?;
+        }
         for Change { path, states: (from, to), .. } in due().rev().filter(|change| change.states.0.mode != 0)
         {
             let whole = self.scope.workspace.join(path);
@@ -160,6 +207,9 @@ impl Ledger<'_> {
         for Change { path, states: (_, to), .. } in due().filter(|change| change.states.1.mode != 0) {
             let whole = self.scope.workspace.join(path);
             put(&whole, to, &self.content(to)?).map_err(failed("restore", &whole))?;
+        }
+        for change in due().rev().filter(|change| kind(&change.states.1) == S_IFDIR) {
+            self.set_mode(&change.path, change.states.1.mode)?;
         }
         let undone = (direction == Direction::Undo).then_some(1);
         self.tables.execute(
@@ -186,7 +236,7 @@ fn put(path: &Path, state: &State, content: &[u8]) -> io::Result<()> {
     }
     fs::create_dir_all(folder)?;
     match kind(state) {
-        S_IFDIR => fs::create_dir_all(path).and_then(|()| fs::set_permissions(path, permissions)),
+        S_IFDIR => fs::create_dir_all(path),
         S_IFLNK => std::os::unix::fs::symlink(OsStr::from_bytes(content), path),
         _ => {
             let mut draft = tempfile::NamedTempFile::new_in(folder)?;

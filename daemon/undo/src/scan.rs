@@ -1,11 +1,13 @@
 //! Brings the tables up to date with the disk. Only a file whose stamp has changed is read.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::SystemTime;
 
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
@@ -20,9 +22,24 @@ const MOST_FILE_BYTES: u64 = 16 << 20;
 /// A file's times are only as fine as the kernel's tick.
 const TICK_MILLIS: i64 = 20;
 /// They are built anew, and not every project has told git so.
-const BUILT: [&str; 4] = [".git", "node_modules", "__pycache__", ".venv"];
+const BUILT: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
+pub(crate) const IGNORED: &str = "git ignores it, so it was not copied";
 
 type Found = Vec<(PathBuf, Metadata)>;
+
+/// What is ignored is neither copied nor entered. It is still noted, for undo must know when it goes.
+#[derive(Default)]
+struct Walked {
+    found: Found,
+    ignored: HashSet<PathBuf>,
+}
+
+struct Seen {
+    path: PathBuf,
+    born: Option<i64>,
+    old: Option<State>,
+    new: State,
+}
 
 fn changed_at(file: &Metadata) -> i64 {
     file.ctime() * 1000 + file.ctime_nsec() / 1_000_000
@@ -85,13 +102,16 @@ impl Ledger<'_> {
         }
     }
 
-    fn record(&self, path: &Path, file: Option<&Metadata>) -> Result<State, UndoError> {
-        let (state, content) = self.examine(path, file);
+    fn record(&self, path: &Path, file: Option<&Metadata>, is_ignored: bool) -> Result<State, UndoError> {
+        let (state, content) = match file {
+            Some(file) if is_ignored => (State::uncopied(file.mode(), stamp(file), IGNORED), None),
+            _ => self.examine(path, file),
+        };
         content.map(|content| self.keep(&state.hash, &content)).transpose()?;
         // One that may change again within the same tick is read next time too.
         let settled =
             file.filter(|file| file.is_dir() || changed_at(file) < millis(SystemTime::now()) - TICK_MILLIS);
-        self.see(path, settled.map_or(0, stamp), &state)?;
+        self.see(path, settled.map_or(0, |file| stamp(file) ^ i64::from(is_ignored)), &state)?;
         Ok(state)
     }
 
@@ -105,72 +125,98 @@ impl Ledger<'_> {
     }
 
     /// `None` if it is too large.
-    fn walk(&self) -> Option<Found> {
-        let (workspace, is_private) = (&self.scope.workspace, self.is_private());
-        let is_wanted = move |entry: &ignore::DirEntry| {
-            !BUILT.iter().any(|name| entry.file_name() == *name) && !is_private(entry.path())
+    fn walk(&self) -> Option<Walked> {
+        let (workspace, is_private, (report, reports)) =
+            (&self.scope.workspace, self.is_private(), mpsc::channel());
+        let is_wanted = move |entry: &ignore::DirEntry, is_ignored| {
+            let is_seen = !BUILT.iter().any(|name| entry.file_name() == *name) && !is_private(entry.path());
+            let is_ignored = is_ignored || entry.file_name() == ".git";
+            if is_seen && is_ignored {
+                let _ = report.send(entry.clone());
+            }
+            is_seen && !is_ignored
         };
         let mut walk = odek_settings::ignoring::walk(workspace, &[".gitignore"], is_wanted);
-        let (mut found, mut bytes) = (Vec::new(), 0);
-        for entry in walk.same_file_system(true).build().flatten().skip(1) {
+        let kept = walk.same_file_system(true).build().flatten().skip(1).map(|entry| (entry, false));
+        let (mut walked, mut bytes) = (Walked::default(), 0);
+        for (entry, is_ignored) in kept.chain(reports.try_iter().map(|entry| (entry, true))) {
             let (Ok(file), Some(path)) =
                 (entry.metadata(), entry.path().as_os_str().as_bytes().get(workspace.as_os_str().len()..))
             else {
                 continue;
             };
-            bytes += if file.len() > MOST_FILE_BYTES { 0 } else { file.len() };
-            found.push((OsStr::from_bytes(path.strip_prefix(b"/").unwrap_or(path)).into(), file));
-            if found.len() > MOST_ENTRIES || bytes >> 20 > MOST_TREE_MIB {
+            let path = PathBuf::from(OsStr::from_bytes(path.strip_prefix(b"/").unwrap_or(path)));
+            bytes += if is_ignored || file.len() > MOST_FILE_BYTES { 0 } else { file.len() };
+            walked.ignored.extend(is_ignored.then(|| path.clone()));
+            walked.found.push((path, file));
+            if walked.found.len() > MOST_ENTRIES || bytes >> 20 > MOST_TREE_MIB {
                 return None;
             }
         }
-        Some(found)
+        Some(walked)
+    }
+
+    /// Those whose stamps have changed, each with what is there now. Being ignored is part of a stamp.
+    fn stale(
+        &self,
+        found: Found,
+        ignored: &HashSet<PathBuf>,
+    ) -> Result<Vec<(PathBuf, Option<Metadata>)>, UndoError> {
+        let (mut known, mut stale) = (self.stamps()?, Vec::new());
+        for (path, file) in found {
+            if known.remove(path.as_os_str().as_bytes())
+                != Some(stamp(&file) ^ i64::from(ignored.contains(&path)))
+            {
+                stale.push((path, Some(file)));
+            }
+        }
+        // What the walk has passed over is still followed: it may only have come to be ignored.
+        for (path, was) in known {
+            let path = PathBuf::from(OsStr::from_bytes(&path));
+            let file = self.look(&path);
+            stale.extend((file.as_ref().map(stamp) != Some(was)).then_some((path, file)));
+        }
+        Ok(stale)
+    }
+
+    fn note_changes(&self, changes: &[Seen], turn: i64, began: i64) -> Result<(), UndoError> {
+        let olds = || changes.iter().filter_map(|seen| Some((seen.path.as_path(), seen.old.as_ref()?)));
+        let moved: HashSet<_> = olds().map(|(_, old)| &old.hash).collect();
+        let opened: HashSet<_> = olds().filter(|(_, old)| old.is_ignored()).map(|(path, _)| path).collect();
+        for Seen { path, born, old, new } in changes {
+            // One that is older than the turn, or in a folder that was ignored, was only out of sight. Deleting it would lose it.
+            let is_older = born.is_some_and(|born| born < began - TICK_MILLIS) && !moved.contains(&new.hash);
+            let was_unseen = is_older || path.ancestors().any(|above| opened.contains(above));
+            let absent = if was_unseen {
+                State::uncopied(new.mode, 0, "there is no copy of it from before the turn")
+            } else {
+                State::default()
+            };
+            self.note(turn, path, old.as_ref().unwrap_or(&absent), new)?;
+        }
+        Ok(())
     }
 
     /// What has changed counts for each open turn; those that are not `live` end here. Says whether all was seen.
     pub fn scan(&self, live: &[i64]) -> Result<bool, UndoError> {
-        let (walked, mut known, open) = (self.walk(), self.stamps()?, self.open_turns()?);
-        let is_whole = walked.is_some();
-        let mut stale: Vec<_> = walked
-            .into_iter()
-            .flatten()
-            .filter(|(path, file)| known.remove(path.as_os_str().as_bytes()) != Some(stamp(file)))
-            .map(|(path, file)| (path, Some(file)))
-            .collect();
-        // What the walk has passed over is still followed: it may only have come to be ignored.
-        let passed_over = known
-            .into_iter()
-            .map(|(path, was)| (PathBuf::from(OsStr::from_bytes(&path)), was))
-            .map(|(path, was)| (self.look(&path), path, was));
-        stale.extend(
-            passed_over
-                .filter(|(file, _, was)| file.as_ref().map(stamp) != Some(*was))
-                .map(|(file, path, _)| (path, file)),
-        );
-        let mut changes = Vec::new();
-        for (path, file) in stale {
-            let (old, new) = (self.state(&path)?, self.record(&path, file.as_ref())?);
-            changes
-                .extend((!open.is_empty() && old.as_ref() != Some(&new)).then_some((path, file, old, new)));
+        let (walked, open, mut changes) = (self.walk(), self.open_turns()?, Vec::new());
+        let (is_whole, Walked { found, ignored }) = (walked.is_some(), walked.unwrap_or_default());
+        for (path, file) in self.stale(found, &ignored)? {
+            let old = self.state(&path)?;
+            // One that has been copied before, as for a file tool, stays covered.
+            let is_ignored = old.as_ref().map_or(ignored.contains(&path), |old| {
+                old.is_ignored() && (ignored.contains(&path) || !is_whole)
+            });
+            let new = self.record(&path, file.as_ref(), is_ignored)?;
+            let born = file.map(|file| file.created().map_or(changed_at(&file), millis));
+            changes.extend((!open.is_empty() && old.as_ref() != Some(&new)).then_some(Seen {
+                path,
+                born,
+                old,
+                new,
+            }));
         }
-        let moved: std::collections::HashSet<_> =
-            changes.iter().filter_map(|(_, _, old, _)| Some(&old.as_ref()?.hash)).collect();
-        for (turn, began) in &open {
-            for (path, file, old, new) in &changes {
-                // One that is older than the turn was only out of sight. Deleting it would lose it.
-                let is_older =
-                    |file: &Metadata| file.created().map_or(changed_at(file), millis) < began - TICK_MILLIS;
-                let was_unseen = file.as_ref().is_some_and(is_older) && !moved.contains(&new.hash);
-                let absent = || {
-                    if was_unseen {
-                        State::uncopied(new.mode, 0, "it was ignored when the turn began")
-                    } else {
-                        State::default()
-                    }
-                };
-                self.note(*turn, path, &old.clone().unwrap_or_else(absent), new)?;
-            }
-        }
+        open.iter().try_for_each(|(turn, began)| self.note_changes(&changes, *turn, *began))?;
         for (turn, _) in open.iter().filter(|(turn, _)| !live.contains(turn)) {
             self.tables.execute("UPDATE turns SET was_cut = 1 WHERE id = ?", [turn])?;
             self.close_turn(*turn)?;
@@ -193,8 +239,8 @@ impl Ledger<'_> {
         };
         let real: PathBuf = real.components().collect();
         match real.strip_prefix(&self.scope.workspace) {
-            Ok(path) if path != Path::new("") && self.state(path)?.is_none() => {
-                self.record(path, self.look(path).as_ref()).map(drop)
+            Ok(path) if path != Path::new("") && self.state(path)?.is_none_or(|state| state.is_ignored()) => {
+                self.record(path, self.look(path).as_ref(), false).map(drop)
             }
             _ => Ok(()),
         }

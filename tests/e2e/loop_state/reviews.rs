@@ -105,3 +105,19 @@ fn an_approval_goes_stale_with_any_change_that_was_not_ignored_from_the_start() 
     rig.write(".git/HEAD", "committed");
     complete(&rig).ok();
 }
+
+#[test]
+fn the_hash_covers_a_tracked_file_that_a_rule_names_and_a_root_that_is_ignored() {
+    for setup in [
+        "echo '*.lock' > .gitignore; git init -q; git add -f x.lock",
+        "mkdir ../.git; echo '*' > ../.gitignore",
+    ] {
+        let rig = Rig::new([says(APPROVE)]);
+        rig.write("x.lock", "good");
+        Running::start(rig.program("sh").args(["-ec", setup])).wait().ok();
+        let rig = held(rig);
+        let reviewer = review(&rig);
+        rig.write("x.lock", "other");
+        attest(&rig, &reviewer).fails_with("review_stale");
+    }
+}

@@ -1,7 +1,10 @@
-//! One budget for all of a loop's runs. What is spent is read from their journals, so no restart renews it.
+//! One budget for all of a loop's runs. What is spent is read from their journals, so no restart renews it,
+//! and noted, so that deleting a session does not either.
+
+use std::collections::BTreeMap;
 
 use odek_runtime::BudgetSettings;
-use odek_settings::{EnvKey, ProjectKey, Section};
+use odek_settings::{EnvKey, ProjectKey, Section, stored};
 use odek_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +12,8 @@ use super::plan::Plan;
 use crate::LoopError;
 use crate::state::Book;
 use crate::transcript::Transcript;
+
+const NOTES_VERSION: u32 = 1;
 
 /// An absent limit, or one of 0, is none. The names are those of a run's `limits`.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -19,11 +24,16 @@ pub struct Budget {
     pub max_cost_usd: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spent {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: f64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Notes {
+    sessions: BTreeMap<String, Spent>,
 }
 
 /// The limits that each run has anyway.
@@ -48,10 +58,18 @@ impl Spent {
     pub(super) fn by(book: &Book, plan: Option<&Plan>, store: &Store) -> Result<Self, LoopError> {
         let iterations = 0..=book.state()?.current_iteration;
         let workers = iterations.filter_map(|iteration| Some(plan?.worker_session(iteration)));
-        let mut spent = Self::default();
+        let path = book.place.spent();
+        let Notes { sessions: noted } =
+            stored::read(&path, NOTES_VERSION).map_err(LoopError::io("use", &path))?.unwrap_or_default();
+        let (mut each, mut spent) = (noted.clone(), Self::default());
         for session in workers.chain(book.reviewers().cloned()) {
-            spent.add(Transcript::read(store, &session)?.unwrap_or_default().spent);
+            each.extend(Transcript::read(store, &session)?.map(|transcript| (session, transcript.spent)));
         }
+        if each != noted {
+            stored::write(&path, NOTES_VERSION, &Notes { sessions: each.clone() })
+                .map_err(LoopError::io("write", &path))?;
+        }
+        each.into_values().for_each(|more| spent.add(more));
         Ok(spent)
     }
 }

@@ -96,6 +96,10 @@ impl Place {
         self.file(".plan.json")
     }
 
+    pub fn spent(&self) -> PathBuf {
+        self.file(".spent.json")
+    }
+
     /// The contract of a loop that was given it on the command line.
     pub fn goal(&self) -> PathBuf {
         self.file(".goal.md")
@@ -124,7 +128,15 @@ impl Place {
 
     /// The history goes last, so that a removal which is cut short can be repeated.
     pub fn remove(&self) -> Result<(), LoopError> {
-        let files = [self.mark(), self.plan(), self.goal(), self.ignored(), self.snapshot(), self.history()];
+        let files = [
+            self.mark(),
+            self.plan(),
+            self.spent(),
+            self.goal(),
+            self.ignored(),
+            self.snapshot(),
+            self.history(),
+        ];
         let mut present = files.iter().filter(|path| path.symlink_metadata().is_ok());
         present.try_for_each(|path| fs::remove_file(path).map_err(LoopError::io("delete", path)))
     }

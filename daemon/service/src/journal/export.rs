@@ -33,6 +33,7 @@ pub(super) struct Transcript {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Line {
     pub role: String,
+    #[serde(default, deserialize_with = "text_of_parts")]
     pub content: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_calls: Option<Vec<Value>>,
@@ -40,6 +41,16 @@ pub(super) struct Line {
     pub tool_call_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+}
+
+/// Content is a string, or a list of parts of which those with text count.
+fn text_of_parts<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Array(parts) => {
+            Ok(Some(parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")))
+        }
+        other => Option::deserialize(other).map_err(serde::de::Error::custom),
+    }
 }
 
 fn line(role: &str, content: String) -> Line {
@@ -53,7 +64,7 @@ fn lines(message: Message) -> Vec<Line> {
             let calls: Vec<_> = reply
                 .calls()
                 .map(
-                    |call| serde_json::json!({"id": call.id, "name": call.name, "arguments": call.arguments}),
+                    |call| serde_json::json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}),
                 )
                 .collect();
             vec![Line {
@@ -108,8 +119,8 @@ impl Transcript {
             let shown = |call: &Value| {
                 format!(
                     "{} {}",
-                    call["name"].as_str().unwrap_or(""),
-                    call["arguments"].as_str().unwrap_or("")
+                    call["function"]["name"].as_str().unwrap_or(""),
+                    call["function"]["arguments"].as_str().unwrap_or("")
                 )
             };
             out.extend(
@@ -140,7 +151,10 @@ impl Service {
         self.read_off_thread(move |_| {
             let transcript = Transcript::of(session);
             let text = if matches!(format, Format::Json) {
-                format!("{:#}\n", serde_json::json!(transcript))
+                let mut fields = serde_json::json!(transcript);
+                // Before it is escaped once more, which would hide a secret that has a quote.
+                fixture::redact(&mut fields, &redactor);
+                format!("{fields:#}\n")
             } else {
                 transcript.markdown()
             };

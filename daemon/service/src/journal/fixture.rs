@@ -29,7 +29,7 @@ fn checksum(entry: &Value) -> String {
     hex::encode(&Sha256::digest(entry.to_string())[..4])
 }
 
-fn redact(value: &mut Value, redactor: &Redactor) -> bool {
+pub(super) fn redact(value: &mut Value, redactor: &Redactor) -> bool {
     match value {
         Value::String(text) => redactor.holds_configured(text) && redactor.redact_in_place(text).is_some(),
         Value::Array(items) => items.iter_mut().fold(false, |any, item| redact(item, redactor) | any),

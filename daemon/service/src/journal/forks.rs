@@ -1,6 +1,6 @@
 //! `odek session fork` and `odek branch`.
 
-use odek_core::{Header, Question, Record};
+use odek_core::{Header, Message, Question, Record};
 use odek_store::{Store, StoreError, Summary};
 use serde::Serialize;
 use serde_json::Value;
@@ -12,9 +12,8 @@ pub struct Forked {
     pub id: String,
     pub parent: String,
     pub step: u32,
-    /// For a rerun, the message that the branch began with, and the options that named its model.
+    /// For a rerun, the message that the branch began with.
     pub message: Option<String>,
-    pub model: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +38,35 @@ impl Service {
         step: Option<u32>,
         takes_message: bool,
     ) -> Result<Forked, ServiceError> {
+        self.fork_with(caller, parent, (step, takes_message), None).await
+    }
+
+    /// For a run with no new message. After the last answer there would be nothing to ask, so that one is asked for again.
+    pub async fn fork_to_ask(
+        &self,
+        caller: &Caller,
+        parent: &str,
+        step: Option<u32>,
+    ) -> Result<Forked, ServiceError> {
+        let session = self.store.load(parent).await?.session;
+        let is_answered = matches!(session.messages().last(), Some(Message::Assistant(reply)) if reply.calls().next().is_none());
+        let step = step.unwrap_or(session.steps);
+        self.fork(
+            caller,
+            parent,
+            Some(step.saturating_sub((is_answered && step == session.steps).into())),
+            false,
+        )
+        .await
+    }
+
+    async fn fork_with(
+        &self,
+        caller: &Caller,
+        parent: &str,
+        (step, takes_message): (Option<u32>, bool),
+        options: Option<Value>,
+    ) -> Result<Forked, ServiceError> {
         let header = self.store.header(parent)?;
         if header.origin.parent().is_some() {
             return Err(ServiceError::Subagent("its limits have ended with its run; fork its parent".into()));
@@ -60,9 +88,11 @@ impl Service {
         }
         let own =
             Header { id: Store::new_id(), origin: caller.origin.clone(), temporary: false, ..header.clone() };
-        self.store.fork(Header { id: parent.into(), ..header }, own.clone(), (step, takes_message)).await?;
+        self.store
+            .fork(Header { id: parent.into(), ..header }, own.clone(), (step, takes_message), options)
+            .await?;
         self.runtime.recall().note_session(&own.id);
-        Ok(Forked { id: own.id, parent: parent.into(), step, message: None, model: None })
+        Ok(Forked { id: own.id, parent: parent.into(), step, message: None })
     }
 
     /// A new branch from where this one began. The old one stays.
@@ -73,8 +103,11 @@ impl Service {
             .filter_map(|entry| if let Record::User(said) = entry.record { Some(said) } else { None });
         let message =
             cut.is_before_message.then(|| said.next()).flatten().map(|said| said.words().to_owned());
-        let model = odek_runtime::pinned_model(&self.store.load(id).await?.session);
-        Ok(Forked { message, model, ..self.fork(caller, id, Some(cut.step), cut.is_before_message).await? })
+        let options = Some(self.store.load(id).await?.session.options().clone());
+        Ok(Forked {
+            message,
+            ..self.fork_with(caller, id, (Some(cut.step), cut.is_before_message), options).await?
+        })
     }
 
     /// Oldest first: the forks of `of` and theirs, or all.
@@ -116,7 +149,7 @@ impl Service {
             _ => "new",
         };
         let output = session.messages().iter().rev().find_map(|message| {
-            if let odek_core::Message::Assistant(reply) = message { Some(reply.text()) } else { None }
+            if let Message::Assistant(reply) = message { Some(reply.text()) } else { None }
         });
         let (step, model) = (fork.cut().step, format!("{}/{}", session.epoch.provider, session.epoch.model));
         Ok((

@@ -71,6 +71,9 @@ impl Transcript {
     }
 
     fn entries(&self) -> Result<Vec<Entry>, String> {
+        if self.messages.is_empty() {
+            return Err("it has no messages".into());
+        }
         let (first, last) = (
             self.created_at.unwrap_or_else(Utc::now),
             self.updated_at.or(self.created_at).unwrap_or_else(Utc::now),
