@@ -76,6 +76,9 @@ struct Add {
     /// Once, after 20m, 1h30m or 2d
     #[arg(long = "in", group = "when", value_name = "TIME", value_parser = seconds)]
     after: Option<u32>,
+    /// On each webhook that matches, such as github:push,repo=NAME or grafana,alert=NAME
+    #[arg(long, group = "when", value_name = "TRIGGER")]
+    on: Option<String>,
     /// What to call it [default: the start of the task]
     #[arg(long)]
     name: Option<String>,
@@ -89,7 +92,7 @@ struct Add {
     #[arg(long, value_name = "PATH")]
     dir: Option<String>,
     /// If its time was missed, run it once as soon as possible
-    #[arg(long, conflicts_with_all = ["at", "after"])]
+    #[arg(long, conflicts_with_all = ["at", "after", "on"])]
     catchup: bool,
     /// Add it switched off
     #[arg(long)]
@@ -183,7 +186,7 @@ impl Add {
         #[rustfmt::skip]
         let request = AddJobRequest {
             caller, task, name, cron, at, in_seconds, timezone, deliver, dir, catchup, disabled, exec, allow,
-            network, read, write, secrets, dry_run,
+            network, read, write, secrets, dry_run, trigger: self.on,
         };
         let added = daemon.call(async |to| schedules(to).add(request.clone()).await).await?;
         added.warnings.iter().for_each(|warning| render::complain(warning));

@@ -19,7 +19,8 @@ pub(crate) fn slots(times: &[String]) -> String {
 }
 
 fn next(job: &Job) -> String {
-    job.next_run.as_deref().map_or("-".into(), wall_clock)
+    let awaited = job.trigger.iter().filter(|_| job.enabled).map(|trigger| format!("on {trigger}")).next();
+    job.next_run.as_deref().map(wall_clock).or(awaited).unwrap_or("-".into())
 }
 
 pub(crate) fn job(job: &Job) -> String {
@@ -42,7 +43,9 @@ pub(crate) fn jobs(jobs: &[Job]) -> String {
         return "There are no jobs; `odek schedule add` makes one.".into();
     }
     let rows = jobs.iter().map(|job| {
-        let (on, cron) = (if job.enabled { "yes" } else { "no" }, job.cron.clone().unwrap_or("once".into()));
+        let otherwise = if job.trigger.is_some() { "webhook" } else { "once" };
+        let (on, cron) =
+            (if job.enabled { "yes" } else { "no" }, job.cron.clone().unwrap_or(otherwise.into()));
         [job.id.clone(), on.into(), cron, next(job), job.timezone.clone(), last(job), job.name.clone()]
     });
     table(["ID", "ON", "CRON", "NEXT (local)", "ZONE", "LAST", "NAME"], rows)

@@ -114,8 +114,10 @@ impl Scheduler {
         let zone = job.check(&self.zone(job.profile.as_deref())?, now)?;
         self.reachable(&job.deliver, job.profile.as_deref())?;
         let next = job.timing(&zone)?.after(now);
-        let next = next.ok_or_else(|| ScheduleError::Past(zone.wall_clock(job.at.unwrap_or(now))))?;
-        Ok(Listed { next: job.enabled.then_some(next), job: Arc::new(job), zone, running: None, last: None })
+        if next.is_none() && job.trigger.is_none() {
+            return Err(ScheduleError::Past(zone.wall_clock(job.at.unwrap_or(now))));
+        }
+        Ok(Listed { next: next.filter(|_| job.enabled), job: Arc::new(job), zone, running: None, last: None })
     }
 
     /// Returns once the job would survive a power cut.
@@ -123,6 +125,14 @@ impl Scheduler {
         let added = self.preview(job)?;
         self.rewrite(|jobs| jobs.push(json!(*added.job))).await?;
         self.get(&added.job.id).await
+    }
+
+    /// Puts it in place of the job with its id, whose history and grants stay.
+    pub async fn replace(self: &Arc<Self>, job: Job) -> Result<Listed, ScheduleError> {
+        let (id, job) = (self.own_id(&job.id).await?, json!(*self.preview(job)?.job));
+        self.rewrite(|jobs| jobs.iter_mut().filter(|old| old["id"] == id).for_each(|old| *old = job.clone()))
+            .await?;
+        self.get(&id).await
     }
 
     async fn rewrite(&self, edit: impl FnOnce(&mut Vec<Value>)) -> Result<(), ScheduleError> {
@@ -183,7 +193,9 @@ impl Scheduler {
         let over = book.states.iter().filter(|(id, state)| {
             let is_gone = !book.jobs.contains_key(*id) && book.faults.is_empty();
             let is_idle = state.claimed.is_none() || is_gone;
+            let awaits_hooks = book.jobs.get(*id).is_some_and(|entry| entry.job.trigger.is_some());
             is_idle
+                && !awaits_hooks
                 && state
                     .plan
                     .as_ref()
@@ -226,7 +238,8 @@ impl Scheduler {
         let (mut book, mut entered) = (self.current().await?, self.entries());
         let entry = book.find(name)?.clone();
         let mut state = book.states.get(&entry.job.id).cloned().unwrap_or_default();
-        let claimed = Claimed { slot: Utc::now(), session: Store::new_id(), started: None, by_hand: true };
+        let claimed =
+            Claimed { slot: Utc::now(), session: Store::new_id(), started: None, by_hand: true, hook: None };
         if state.claimed.replace(claimed.clone()).is_some() {
             return Err(ScheduleError::Running(entry.job.id.clone()));
         }

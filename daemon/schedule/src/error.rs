@@ -17,6 +17,14 @@ pub enum ScheduleError {
         "cannot use the time `{0}`; write it like 18:00, \"2030-01-31 18:00\" or 2030-01-31T18:00:00+01:00"
     )]
     Time(String),
+    #[error(
+        "cannot use the trigger `{0}`; write github, gitea, gitlab, grafana or generic, such as github:push,repo=NAME"
+    )]
+    Trigger(String),
+    #[error("{most} webhooks already wait for job {job}; send this one again later")]
+    Backlog { job: String, most: usize },
+    #[error("the webhook `{0}` is not among those that are kept")]
+    NoHook(String),
     #[error("{0} is in the past")]
     Past(String),
     #[error("cannot deliver to `{0}`; write telegram, telegram:CHAT, log, stdout or webhook:https://…")]

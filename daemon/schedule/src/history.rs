@@ -14,6 +14,9 @@ pub(crate) struct State {
     pub plan: Option<Plan>,
     /// Stored before the run starts, so that no restart starts it again.
     pub claimed: Option<Claimed>,
+    /// The webhooks that it has yet to run for, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<String>,
     pub runs: u64,
     /// The last complaint that the owner was sent, a hash of the output with it, and when.
     pub told: Option<(String, u64, Time)>,
@@ -27,6 +30,9 @@ pub(crate) struct Claimed {
     pub started: Option<Time>,
     /// The owner asked for this very run.
     pub by_hand: bool,
+    /// The webhook that it runs for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use odek_core::{Origin, Time, Wants};
 use odek_runtime::Zone;
 use serde::{Deserialize, Serialize};
 
-use crate::{Destination, ScheduleError, Timing};
+use crate::{Destination, ScheduleError, Timing, Trigger};
 
 const MOST_TASK_BYTES: usize = 256 << 10;
 
@@ -20,6 +20,8 @@ pub struct Job {
     pub cron: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Box<Trigger>>,
     /// A message for the model, or with `exec` a command.
     pub task: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -82,7 +84,7 @@ impl Job {
     }
 
     /// The profile in whose `jobs.toml` it stands, if it does.
-    pub(crate) fn defined_by(&self) -> Option<&str> {
+    pub fn defined_by(&self) -> Option<&str> {
         self.profile
             .as_deref()
             .filter(|profile| self.id.strip_prefix(profile).is_some_and(|rest| rest.starts_with('/')))
@@ -104,10 +106,13 @@ impl Job {
     }
 
     pub fn timing(&self, zone: &Zone) -> Result<Timing, ScheduleError> {
-        match (&self.cron, self.at) {
-            (Some(line), None) => Timing::cron(line, zone.clone()),
-            (None, Some(at)) => Ok(Timing::Once(at)),
-            _ => Err(ScheduleError::Invalid("it needs either `cron`, such as \"0 7 * * *\", or `at`".into())),
+        match (&self.cron, self.at, &self.trigger) {
+            (Some(line), None, None) => Timing::cron(line, zone.clone()),
+            (None, Some(at), None) => Ok(Timing::Once(at)),
+            (None, None, Some(_)) => Ok(Timing::Triggered),
+            _ => Err(ScheduleError::Invalid(
+                "it needs either `cron`, such as \"0 7 * * *\", or `at`, or `trigger`".into(),
+            )),
         }
     }
 

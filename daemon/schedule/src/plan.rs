@@ -45,7 +45,8 @@ impl Plan {
     pub fn settle(old: Option<&Self>, basis: String, timing: &Timing, now: Time) -> Self {
         let old = old.filter(|old| old.basis == basis);
         match (old, timing) {
-            (Some(old), Timing::Once(_)) => old.clone(),
+            (Some(old), Timing::Once(_) | Timing::Triggered) => old.clone(),
+            (None, Timing::Triggered) => Self::new(basis, timing, None, now),
             (None, Timing::Once(at)) => Self::new(basis, timing, Some(*at), now),
             (Some(old), Timing::Cron { zone, .. }) if old.made < now + WRONG_CLOCK => {
                 let moved =

@@ -84,6 +84,10 @@ impl Scheduler {
 }
 
 impl Entries<'_> {
+    pub fn put(&mut self, key: &str, value: &impl serde::Serialize) {
+        self.change.put(key, value);
+    }
+
     pub fn set_state(&mut self, job: &str, state: State) {
         self.change.put(&state_key(job), &state);
         self.states.push((job.into(), state));

@@ -107,8 +107,10 @@ impl Scheduler {
             let mut state = book.states.get(&entry.job.id)?.clone();
             state.claimed = None;
             entered.add_run(entry, &mut state, report.clone(), Utc::now());
+            if report.error.is_some() || !state.waiting.is_empty() {
+                self.look_again();
+            }
             entered.set_state(&entry.job.id, state);
-            report.error.iter().for_each(|_| self.look_again());
             let letter = entered.letters.first().cloned();
             let Err(error) = entered.commit(&mut book).await else { return Some((report, letter)) };
             drop(book);
@@ -137,7 +139,7 @@ impl Scheduler {
         drop(book);
         match &job.exec {
             Some(rights) => self.execute(job, rights, &claimed.session, limit).await,
-            None => self.converse(job, &claimed.session, limit).await,
+            None => self.converse(job, claimed, limit).await,
         }
     }
 
@@ -173,8 +175,8 @@ impl Scheduler {
         }
     }
 
-    async fn converse(&self, job: &Job, id: &str, limit: Duration) -> Result<Said, ScheduleError> {
-        let runtime = &self.around.runtime;
+    async fn converse(&self, job: &Job, claimed: &Claimed, limit: Duration) -> Result<Said, ScheduleError> {
+        let (runtime, id) = (&self.around.runtime, claimed.session.as_str());
         let is_new = match self.around.store.load(id).await {
             Err(StoreError::NoSession(_)) => true,
             // A power cut has taken the start of its journal.
@@ -184,7 +186,12 @@ impl Scheduler {
                 Some(_) => return Ok(said(follow(&mut runtime.watch(id).await?).await?, id)),
             },
         };
-        let (run, mut watcher) = runtime.start(self.request(job, id, is_new)?).await?;
+        let mut request = self.request(job, id, is_new)?;
+        if let Some((message, hook)) = request.message.as_mut().zip(claimed.hook.as_deref()) {
+            message.attachments.push(self.fenced_payload(hook).await?);
+            message.tainted = true;
+        }
+        let (run, mut watcher) = runtime.start(request).await?;
         let mut following = std::pin::pin!(follow(&mut watcher));
         let Ok(followed) = tokio::time::timeout(limit, &mut following).await else {
             run.cancel();

@@ -108,6 +108,7 @@ impl Scheduler {
         let due: Vec<_> =
             book.queue.iter().take_while(|(at, _)| *at <= now).map(|(_, id)| id.clone()).collect();
         self.claim(&mut book, &due, now).await?;
+        self.claim_hooks(&mut book, now).await?;
         let next = book.queue.first().map(|(at, _)| *at);
         let health =
             Health::of(&book, self.outbox.stuck(), self.around.courier().and_then(Courier::troubles));
@@ -154,6 +155,7 @@ impl Scheduler {
                     session: Store::new_id(),
                     started: None,
                     by_hand: false,
+                    hook: None,
                 });
                 starting.push((entry.clone(), claimed.clone()));
             }

@@ -19,6 +19,8 @@ pub enum Timing {
         is_fixed: bool,
     },
     Once(Time),
+    /// It has no slots: webhooks start it.
+    Triggered,
 }
 
 impl Timing {
@@ -44,6 +46,7 @@ impl Timing {
     /// The first slot later than `time`.
     pub fn after(&self, time: Time) -> Option<Time> {
         match self {
+            Self::Triggered => None,
             Self::Once(at) => (*at > time).then_some(*at),
             Self::Cron { cron, zone, .. } => {
                 utc(&cron.find_next_occurrence(&zone.local(time), false).ok()?)

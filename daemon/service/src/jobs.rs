@@ -73,7 +73,7 @@ impl Service {
             listed = added.inspect_err(|_| drop(self.store.grants().revoke_all_of(&job.origin())))?;
         }
         warnings.extend(
-            (job.enabled && listed.next.is_none())
+            (job.enabled && listed.next.is_none() && job.trigger.is_none())
                 .then(|| "it will not run: schedules.enabled is false".into()),
         );
         Ok(AddedJob { listed, grants, warnings })

@@ -92,6 +92,7 @@ impl Handlers {
             name: job.name.clone(),
             cron: job.cron.clone(),
             at: job.at.map(|at| zone.rfc3339(at)),
+            trigger: job.trigger.as_ref().map(ToString::to_string),
             task: job.task.clone(),
             exec: job.exec.is_some(),
             enabled: job.enabled,
@@ -124,6 +125,7 @@ fn new_job(request: AddJobRequest) -> Result<NewJob, Status> {
     let job = Job {
         name: request.name,
         cron: request.cron,
+        trigger: request.trigger.map(|text| text.parse().map(Box::new)).transpose().map_err(status)?,
         task: request.task,
         deliver: request.deliver.map(|text| text.parse()).transpose().map_err(status)?.unwrap_or_default(),
         enabled: !request.disabled,

@@ -21,7 +21,7 @@ fn summary(Listed { job, zone, next, running, last }: &Listed) -> String {
         "**{}** `{}`\n{}, {next}{last}\n",
         literal(job.label()),
         job.id,
-        literal(job.cron.as_deref().unwrap_or("once"))
+        literal(job.cron.as_deref().unwrap_or(if job.trigger.is_some() { "on a webhook" } else { "once" }))
     )
 }
 
@@ -77,9 +77,8 @@ impl Service {
 
     pub(super) async fn show_schedules(&self, seat: &Seat) -> Result<String, ServiceError> {
         let jobs = self.schedules_of(seat).await?;
-        let live = jobs
-            .iter()
-            .filter(|listed| listed.job.cron.is_some() || listed.next.or(listed.running).is_some());
+        let live =
+            jobs.iter().filter(|listed| listed.job.at.is_none() || listed.next.or(listed.running).is_some());
         Ok(lines(live.map(summary), "There are no scheduled jobs. Just ask for one, or use /schedule add."))
     }
 
