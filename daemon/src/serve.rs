@@ -8,6 +8,8 @@ use futures_util::{Stream, stream};
 use odek_chat::Gateway;
 use odek_proto::{Home, READY, VERSION};
 use odek_service::Service;
+use odek_settings::{SettingsError, Sources};
+use odek_site::Site;
 use sd_notify::NotifyState;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -24,9 +26,10 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Says whether the daemon is to come back.
 pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Result<bool, DaemonError> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let service = Arc::new(Service::open(home.clone(), odek_chat::check_settings)?);
+    let service = Arc::new(Service::open(home.clone(), check_surfaces)?);
     let gateway = Gateway::start(Arc::clone(&service));
-    let routes = rpc::routes(&service, &gateway)?;
+    let site = open_site(&service, &gateway);
+    let routes = rpc::routes(&service, &gateway, &site)?;
     let closing = CancellationToken::new();
     let connections = own_connections(instance.listen(&home)?);
     let server = Server::builder()
@@ -55,6 +58,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     supervisor::tell(NotifyState::Stopping);
     let stopped = service.stop().await;
     gateway.stop().await;
+    site.stop().await;
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
     match stopped {
@@ -64,6 +68,17 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
             Ok(service.is_restarting())
         }
     }
+}
+
+fn check_surfaces(sources: &mut Sources) -> Result<(), SettingsError> {
+    odek_chat::check_settings(sources).and(odek_site::check_settings(sources))
+}
+
+fn open_site(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Arc<Site> {
+    let gateway = Arc::clone(gateway);
+    let troubles =
+        move || gateway.status().iter().flat_map(|bot| bot.troubles(chrono::TimeDelta::zero())).collect();
+    Site::start(Arc::clone(service), Box::new(troubles))
 }
 
 /// Runs read their settings anyway, so only the jobs and bots have anything to reload.

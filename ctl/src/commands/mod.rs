@@ -18,6 +18,7 @@ mod profile;
 mod repl;
 mod run;
 mod schedule;
+mod serve;
 mod service;
 mod session;
 mod status;
@@ -72,6 +73,8 @@ enum Command {
     Schedule(schedule::Schedule),
     /// Start the Telegram bot and follow its log, or pair a user with it
     Telegram(telegram::Telegram),
+    /// Have the daemon serve the web UI and the HTTP API, and print the address
+    Serve(serve::Serve),
     /// Make, check and back up agents with their own persona, jobs and data
     Profile(profile::Profile),
     /// Add, list and remove MCP servers; alone, serve odek's tools on standard input and output
@@ -144,6 +147,7 @@ impl Cli {
             Command::Audit(command) => return command.execute().await,
             Command::Guard(command) => return command.execute().await,
             Command::Approvals(command) => command.execute().await,
+            Command::Serve(command) => command.execute().await,
             Command::Mcp(command) => command.execute().await,
             Command::Jobs(command) => command.execute().await,
             Command::Usage(command) => command.execute().await,

@@ -42,7 +42,7 @@ pub use request::{MakeTool, Presence, RunRequest};
 pub use runtime::Runtime;
 pub use serving::Served;
 pub use setup::check_settings;
-pub use toolsets::unknown_toolsets;
+pub use toolsets::{tools_by_set, unknown_toolsets};
 pub use trail::Trail;
 pub use watcher::{Event, EventKind, Watcher};
 pub use zone::Zone;

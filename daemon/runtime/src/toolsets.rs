@@ -27,6 +27,12 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("mcp", &[odek_mcp::ALL]),
 ];
 
+/// Each tool that a run may be offered, after its toolset.
+pub fn tools_by_set() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let sets = TOOLSETS.iter().chain(&[("chat", CHAT_TOOLS)]);
+    sets.flat_map(|(set, tools)| tools.iter().map(move |tool| (*set, *tool)))
+}
+
 pub fn unknown_toolsets(sources: &mut Sources) -> Result<Vec<String>, SettingsError> {
     Ok(unknown(&sources.read()?).collect())
 }

@@ -16,21 +16,27 @@ mod doctor;
 mod error;
 mod events;
 mod history;
+mod inspection;
+mod job_edits;
 mod jobs;
 mod locating;
 mod maintenance;
 mod media;
+mod mentions;
 mod models;
 mod owned;
 mod policy;
 mod profiles;
 mod runs;
+mod saying;
 mod servers;
 mod sessions;
 mod settings;
 pub mod slash;
 mod spending;
 mod switch;
+mod tool_switches;
+mod transcript;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -61,10 +67,13 @@ pub use odek_models::{AccountQuota, Catalog};
 pub use policy::Checked;
 pub use profiles::Inspected;
 pub use runs::{Hosted, Start, Turn};
+pub use saying::{Accepted, Said};
 pub use servers::ListedServer;
 pub use sessions::{Cleaned, Listed};
 pub use settings::SurfaceCheck;
 pub use spending::Spending;
+pub use tool_switches::ToolSwitch;
+pub use transcript::{Excerpt, RunState};
 
 pub struct Service {
     home: Home,

@@ -142,7 +142,7 @@ impl Service {
     }
 }
 
-fn read(path: &Path) -> io::Result<Map<String, Value>> {
+pub(crate) fn read(path: &Path) -> io::Result<Map<String, Value>> {
     let text = match std::fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         bytes => odek_settings::text::decode(&bytes?).map_err(io::Error::other)?,
@@ -150,7 +150,7 @@ fn read(path: &Path) -> io::Result<Map<String, Value>> {
     if text.trim().is_empty() { Ok(Map::new()) } else { Ok(serde_json::from_str(&text)?) }
 }
 
-fn write(path: &Path, config: &Value) -> io::Result<()> {
+pub(crate) fn write(path: &Path, config: &Value) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
     writeln!(file, "{config:#}")?;
     file.as_file().sync_all()?;

@@ -34,7 +34,7 @@ impl Service {
     }
 
     /// It asks no provider for its quota.
-    pub(crate) async fn own_spending(&self, caller: Caller, days: u32) -> Result<Spending, ServiceError> {
+    pub async fn own_spending(&self, caller: Caller, days: u32) -> Result<Spending, ServiceError> {
         let mut providers = self.providers(caller)?;
         let budget = BudgetSettings::read(&mut providers.sources)?;
         let first = u16::try_from(days).ok().filter(|days| (1..=MOST_DAYS).contains(days));

@@ -15,6 +15,7 @@ mod profile;
 mod run;
 mod schedule;
 mod session;
+mod site;
 mod spending;
 mod subagent;
 mod telegram;
@@ -39,12 +40,14 @@ use odek_proto::v1::profiles_server::ProfilesServer;
 use odek_proto::v1::runs_server::RunsServer;
 use odek_proto::v1::schedules_server::SchedulesServer;
 use odek_proto::v1::sessions_server::SessionsServer;
+use odek_proto::v1::site_server::SiteServer;
 use odek_proto::v1::spending_server::SpendingServer;
 use odek_proto::v1::subagents_server::SubagentsServer;
 use odek_proto::v1::telegram_server::TelegramServer;
 use odek_proto::v1::upkeep_server::UpkeepServer;
 use odek_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER};
 use odek_service::Service;
+use odek_site::Site;
 use tonic::metadata::MetadataValue;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
@@ -62,7 +65,11 @@ struct Handlers {
     started: Instant,
 }
 
-pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<Routes, DaemonError> {
+pub(crate) fn routes(
+    service: &Arc<Service>,
+    gateway: &Arc<Gateway>,
+    site: &Arc<Site>,
+) -> Result<Routes, DaemonError> {
     let handlers =
         Handlers { service: Arc::clone(service), gateway: Arc::clone(gateway), started: Instant::now() };
     let runs = RunsServer::new(handlers.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -89,6 +96,7 @@ pub(crate) fn routes(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Result<R
         .add_service(UpkeepServer::with_interceptor(handlers.clone(), same_version))
         .add_service(BackgroundServer::with_interceptor(handlers.clone(), same_version))
         .add_service(TelegramServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(SiteServer::with_interceptor(site::SiteHandlers(Arc::clone(site)), same_version))
         .add_service(DaemonServer::new(handlers))
         .add_service(tonic_health::server::health_reporter().1)
         .add_service(reflection().build_v1()?)
