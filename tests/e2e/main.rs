@@ -42,6 +42,7 @@ mod secrets;
 mod sessions;
 mod settings;
 mod shell;
+mod site;
 mod skills;
 mod subagents;
 mod switching;

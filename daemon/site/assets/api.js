@@ -55,7 +55,9 @@ export async function send(method, path, body) {
 
 /** @param {string} path @param {Record<string, string | number | null | undefined>} [query] */
 export function get(path, query = {}) {
-  const given = Object.entries(query).flatMap(([name, value]) => (value == null ? [] : [[name, String(value)]]));
+  const given = Object.entries(query).flatMap(([name, value]) =>
+    value == null ? [] : [[name, String(value)]],
+  );
   return send("GET", given.length ? `${path}?${new URLSearchParams(given)}` : path);
 }
 

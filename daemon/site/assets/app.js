@@ -20,6 +20,9 @@ const GROUPS = {
     ["webhooks", "Webhooks", "bolt", () => import("./webhooks.js")],
   ],
   Abilities: [
+    ["skills", "Skills", "spark", () => import("./skills.js")],
+    ["memory", "Memory", "bookmark", () => import("./memory.js")],
+    ["knowledge", "Knowledge", "book", () => import("./knowledge.js")],
     ["tools", "Tools", "sliders", () => import("./tools.js")],
   ],
   System: [
@@ -51,7 +54,8 @@ function closeOnLink(event) {
 }
 
 function switchTheme() {
-  const isDark = (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
+  const isDark =
+    (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
   localStorage.theme = isDark ? "light" : "dark";
   document.documentElement.style.colorScheme = localStorage.theme;
 }
@@ -78,7 +82,8 @@ async function route() {
   const [asked, ...args] = location.hash.slice(2).split("/");
   const [name, title, , load] = PAGES.find((entry) => entry[0] === asked) ?? PAGES[0];
   [document.title, where.textContent] = [`${title} · odek`, title];
-  for (const anchor of nav.querySelectorAll("a")) anchor.ariaCurrent = anchor.hash === `#/${name}` ? "page" : null;
+  for (const anchor of nav.querySelectorAll("a"))
+    anchor.ariaCurrent = anchor.hash === `#/${name}` ? "page" : null;
   main.replaceChildren(root);
   root.ariaBusy = "true";
   try {
@@ -94,7 +99,12 @@ fill(
   nav,
   h("div", "brand", icon("logo"), "odek"),
   Object.entries(GROUPS).map(([title, entries]) => [title && h("h2", "", title), ...entries.map(link)]),
-  h("footer", "", iconButton("theme", "Switch between light and dark", switchTheme), iconButton("leave", "Sign out", signOut)),
+  h(
+    "footer",
+    "",
+    iconButton("theme", "Switch between light and dark", switchTheme),
+    iconButton("leave", "Sign out", signOut),
+  ),
 );
 fill(
   document.body,

@@ -11,7 +11,8 @@ const MOST_TOGETHER = 10 * 2 ** 20;
 function encode(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, data: String(reader.result).split(";base64,")[1] ?? "" });
+    reader.onload = () =>
+      resolve({ name: file.name, data: String(reader.result).split(";base64,")[1] ?? "" });
     reader.onerror = () => reject(new Error(`cannot read ${file.name}; attach files, not folders`));
     reader.readAsDataURL(file);
   });
@@ -26,8 +27,10 @@ export class Attachments {
   add(files) {
     for (const file of files) {
       const total = this.files.reduce((sum, other) => sum + other.size, file.size);
-      if (file.size > MOST_EACH) toast(new Error(`the file ${file.name} is over the limit of ${size(MOST_EACH)}`));
-      else if (total > MOST_TOGETHER) toast(new Error(`with ${file.name}, the files would be over ${size(MOST_TOGETHER)} together`));
+      if (file.size > MOST_EACH)
+        toast(new Error(`the file ${file.name} is over the limit of ${size(MOST_EACH)}`));
+      else if (total > MOST_TOGETHER)
+        toast(new Error(`with ${file.name}, the files would be over ${size(MOST_TOGETHER)} together`));
       else this.files.push(file);
     }
     this.remove([]);
@@ -37,7 +40,14 @@ export class Attachments {
   remove(files) {
     this.files = this.files.filter((file) => !files.includes(file));
     const chips = this.files.map((file) =>
-      h("span", "chip", icon("file"), h("span", "", file.name), h("small", "", size(file.size)), iconButton("close", `Remove ${file.name}`, () => this.remove([file]))),
+      h(
+        "span",
+        "chip",
+        icon("file"),
+        h("span", "", file.name),
+        h("small", "", size(file.size)),
+        iconButton("close", `Remove ${file.name}`, () => this.remove([file])),
+      ),
     );
     fill(this.element, chips);
   }

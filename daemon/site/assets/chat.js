@@ -8,17 +8,34 @@ import { runActions, sessionList, sessionMenu } from "./sessions.js";
 import { bubble, Transcript } from "./transcript.js";
 import { button, iconButton, toast } from "./widgets.js";
 
-const SUGGESTIONS = ["What can you do?", "Summarise the files in your workspace", "Remind me in an hour to take a break"];
+const SUGGESTIONS = [
+  "What can you do?",
+  "Summarise the files in your workspace",
+  "Remind me in an hour to take a break",
+];
 const NEAR_THE_END = 80;
 
 /** @param {import("./widgets.js").View} view */
 export async function show({ root, args: [id], signal }) {
   const sessions = sessionList(id, signal);
   const conversation = id ? new Conversation(id, sessions.refresh) : null;
-  const composer = conversation?.composer ?? new Composer(undefined, (started) => location.assign(path`#/chat/${started.session_id}`));
-  const opener = iconButton("panel", "Sessions", () => root.classList.toggle("sessions-open"), "quiet opener");
+  const composer =
+    conversation?.composer ??
+    new Composer(undefined, (started) => location.assign(path`#/chat/${started.session_id}`));
+  const opener = iconButton(
+    "panel",
+    "Sessions",
+    () => root.classList.toggle("sessions-open"),
+    "quiet opener",
+  );
   const head = h("header", "", opener, conversation?.heading ?? h("div", "grow", h("h1", "", "New chat")));
-  const chat = h("section", "chat", head, conversation?.scroller ?? welcome(composer), h("div", "dock", composer.element));
+  const chat = h(
+    "section",
+    "chat",
+    head,
+    conversation?.scroller ?? welcome(composer),
+    h("div", "dock", composer.element),
+  );
   composer.attachments.takeDropsOn(chat);
   root.classList.add("split");
   fill(root, sessions.element, chat);
@@ -31,8 +48,19 @@ export async function show({ root, args: [id], signal }) {
 /** @param {Composer} composer */
 function welcome(composer) {
   const offers = SUGGESTIONS.map((text) => button(text, () => composer.say(text)));
-  const help = h("p", "muted", "odek reads and writes files, runs commands in a sandbox, and asks before anything risky.");
-  return h("div", "welcome", icon("logo"), h("h2", "", "What shall we work on?"), help, h("div", "actions", offers));
+  const help = h(
+    "p",
+    "muted",
+    "odek reads and writes files, runs commands in a sandbox, and asks before anything risky.",
+  );
+  return h(
+    "div",
+    "welcome",
+    icon("logo"),
+    h("h2", "", "What shall we work on?"),
+    help,
+    h("div", "actions", offers),
+  );
 }
 
 class Conversation {
@@ -48,8 +76,10 @@ class Conversation {
   /** @type {import("./api.js").Item | undefined} */
   #last;
   #isRunning = false;
+  /** @type {string} */
   #id;
   #transcript;
+  /** @type {() => Promise<unknown>} */
   #refreshList;
 
   /** @param {string} id @param {() => Promise<unknown>} refreshList */
@@ -57,13 +87,30 @@ class Conversation {
     [this.#id, this.#refreshList] = [id, refreshList];
     this.#transcript = this.#newTranscript();
     this.composer = new Composer(id, (started, text, names) => this.#sent(started.receipt, text, names));
-    this.heading = [h("div", "grow", this.#title, this.#facts), sessionMenu(id, () => this.#title.textContent ?? "", () => this.#describe())];
-    this.thread = h("div", { class: "thread", role: "log" }, this.#earlier, this.#transcript.element, this.#queue, this.#status);
+    this.heading = [
+      h("div", "grow", this.#title, this.#facts),
+      sessionMenu(
+        id,
+        () => this.#title.textContent ?? "",
+        () => this.#describe(),
+      ),
+    ];
+    this.thread = h(
+      "div",
+      { class: "thread", role: "log" },
+      this.#earlier,
+      this.#transcript.element,
+      this.#queue,
+      this.#status,
+    );
     this.scroller = h("div", { class: "scroller", tabindex: 0, "aria-label": "Messages" }, this.thread);
   }
 
   #newTranscript() {
-    return new Transcript({ say: (text) => this.composer.say(text), extras: (end) => runActions(this.#id, end) });
+    return new Transcript({
+      say: (text) => this.composer.say(text),
+      extras: (end) => runActions(this.#id, end),
+    });
   }
 
   /** @param {AbortSignal} signal */
@@ -77,7 +124,9 @@ class Conversation {
       event: (event) => this.#take(event),
       connected: (isUp) => isUp || fill(this.#status, h("span", "spinner"), "Connection lost. Trying again…"),
     });
-    this.#describe().then((session) => this.composer.offerChoices(session)).catch(toast);
+    this.#describe()
+      .then((session) => this.composer.offerChoices(session))
+      .catch(toast);
   }
 
   /** Until the user scrolls up. @param {AbortSignal} signal */
@@ -112,9 +161,18 @@ class Conversation {
     const [session] = await Promise.all([get(path`sessions/${this.#id}`), this.#refreshList()]);
     const { context_tokens: tokens, context_window: room, cost_usd: cost } = session;
     const context = room ? `${share(tokens, room)} of ${compact(room)} context` : count(tokens, "token");
-    const facts = [session.profile, context, cost != null && money(cost), session.tainted && "has read outside content", session.workspace];
+    const facts = [
+      session.profile,
+      context,
+      cost != null && money(cost),
+      session.tainted && "has read outside content",
+      session.workspace,
+    ];
     fill(this.#title, session.title || "Untitled");
-    fill(this.#facts, facts.map((fact) => fact && h("span", { title: fact }, fact)));
+    fill(
+      this.#facts,
+      facts.map((fact) => fact && h("span", { title: fact }, fact)),
+    );
     return session;
   }
 
@@ -129,7 +187,8 @@ class Conversation {
   /** @param {import("./api.js").SessionEvent} event */
   #take(event) {
     if (event.type === "delta") return this.#transcript.stream(event);
-    if (event.type === "progress") return fill(this.#status, h("span", "spinner"), `${event.label} ${share(event.done, event.total)}`);
+    if (event.type === "progress")
+      return fill(this.#status, h("span", "spinner"), `${event.label} ${share(event.done, event.total)}`);
     if (event.type === "state") this.#isRunning = event.running;
     else this.#add(event);
     this.composer.setRunning(this.#isRunning);
@@ -151,15 +210,24 @@ class Conversation {
 
   /** A run that was stopped has dropped the messages that it had not taken. */
   #handBack() {
-    this.composer.write([...this.#queued.values()].map(({ text }) => text).concat(this.composer.box.value || []).join("\n"));
+    this.composer.write(
+      [...this.#queued.values()]
+        .map(({ text }) => text)
+        .concat(this.composer.box.value || [])
+        .join("\n"),
+    );
     this.#queued.clear();
     fill(this.#queue);
   }
 
   #showStatus() {
-    const [last, resume] = [this.#last, button("Resume", () => send("POST", path`sessions/${this.#id}/resume`))];
+    const [last, resume] = [
+      this.#last,
+      button("Resume", () => send("POST", path`sessions/${this.#id}/resume`)),
+    ];
     if (last?.type === "end") return fill(this.#status, last.status !== "ok" && !this.#isRunning && resume);
-    if (this.#isRunning) return fill(this.#status, last?.type !== "question" && [h("span", "spinner"), "Working…"]);
+    if (this.#isRunning)
+      return fill(this.#status, last?.type !== "question" && [h("span", "spinner"), "Working…"]);
     this.#transcript.settle();
     return fill(this.#status, last && last.type !== "question" && ["This run did not finish.", resume]);
   }

@@ -7,19 +7,33 @@ import { Mentions } from "./mentions.js";
 import { iconButton, select, toast } from "./widgets.js";
 
 /** @typedef {{session_id: string, steering: boolean, receipt: number}} Started */
+/** @typedef {(started: Started, text: string, names: string[]) => void} OnSent */
 
 export class Composer {
   attachments = new Attachments();
   box = h("textarea", { rows: 1, "aria-label": "Message", "aria-autocomplete": "list" });
-  #profile = h("select", { "aria-label": "Profile", hidden: true, onchange: () => this.#listModels(this.#profile.value).catch(toast) });
+  /** @type {HTMLSelectElement} */
+  #profile = h("select", {
+    "aria-label": "Profile",
+    hidden: true,
+    onchange: () => this.#listModels(this.#profile.value).catch(toast),
+  });
   #model = select({ "aria-label": "Model" }, [["", "Model"]]);
-  #thinking = select({ "aria-label": "Thinking" }, [["", "Thinking"], ["disabled", "No thinking"], ["low", "Think a little"], ["medium", "Think more"], ["high", "Think hard"]]);
+  #thinking = select({ "aria-label": "Thinking" }, [
+    ["", "Thinking"],
+    ["disabled", "No thinking"],
+    ["low", "Think a little"],
+    ["medium", "Think more"],
+    ["high", "Think hard"],
+  ]);
   #stop = iconButton("stop", "Stop", () => send("POST", path`sessions/${this.#id ?? ""}/cancel`), "");
   #send = iconButton("send", "Send", () => this.#submit(), "primary");
+  /** @type {string | undefined} */
   #id;
+  /** @type {OnSent} */
   #onSent;
 
-  /** @param {string | undefined} id @param {(started: Started, text: string, names: string[]) => void} onSent */
+  /** @param {string | undefined} id @param {OnSent} onSent */
   constructor(id, onSent) {
     [this.#id, this.#onSent] = [id, onSent];
     const mentions = new Mentions(this.box, () => ({ session_id: id, profile: this.#chosenProfile() }));
@@ -30,7 +44,15 @@ export class Composer {
     });
     this.#listen(mentions);
     const choices = h("div", "choices", this.#profile, this.#model, this.#thinking);
-    const tools = h("div", "tools", picker, iconButton("clip", "Attach files", () => picker.click()), choices, this.#stop, this.#send);
+    const tools = h(
+      "div",
+      "tools",
+      picker,
+      iconButton("clip", "Attach files", () => picker.click()),
+      choices,
+      this.#stop,
+      this.#send,
+    );
     this.element = h("div", "composer", mentions.element, this.attachments.element, this.box, tools);
     this.setRunning(false);
   }
@@ -109,7 +131,11 @@ export class Composer {
     // More may have been typed meanwhile.
     this.write(this.box.value.replace(text, ""));
     this.attachments.remove(files);
-    this.#onSent(started, text, files.map((file) => file.name));
+    this.#onSent(
+      started,
+      text,
+      files.map((file) => file.name),
+    );
   }
 
   /** Sends a text, and leaves what is being typed alone. @param {string} text */
@@ -121,6 +147,14 @@ export class Composer {
   #post(content, attachments) {
     const [, provider, model] = /^([^/]+)\/(.+)/.exec(this.#model.value) ?? [];
     const [profile, thinking] = [this.#chosenProfile(), this.#thinking.value || undefined];
-    return send("POST", "prompt", { content, attachments, session_id: this.#id, profile, provider, model, thinking });
+    return send("POST", "prompt", {
+      content,
+      attachments,
+      session_id: this.#id,
+      profile,
+      provider,
+      model,
+      thinking,
+    });
   }
 }

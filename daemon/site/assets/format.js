@@ -3,7 +3,11 @@
 const compactly = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const relatively = new Intl.RelativeTimeFormat("en", { numeric: "auto", style: "short" });
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 /** @param {number} number */
 export const compact = (number) => compactly.format(number);
@@ -12,7 +16,8 @@ export const compact = (number) => compactly.format(number);
 export const count = (number, noun) => `${compact(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @param {number | null | undefined} dollars */
-export const money = (dollars) => (dollars == null ? "–" : `$${dollars.toFixed(dollars && dollars < 0.1 ? 4 : 2)}`);
+export const money = (dollars) =>
+  dollars == null ? "–" : `$${dollars.toFixed(dollars && dollars < 0.1 ? 4 : 2)}`;
 
 /** @param {number} part @param {number} whole */
 export const share = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : "–");
@@ -30,7 +35,11 @@ export function size(bytes) {
 export function relative(time) {
   const seconds = (Date.parse(time) - Date.now()) / 1000;
   const unit = UNITS.find(([, length]) => Math.abs(seconds) >= length);
-  return unit ? relatively.format(Math.round(seconds / unit[1]), unit[0]) : seconds > 1 ? "in a moment" : "just now";
+  return unit
+    ? relatively.format(Math.round(seconds / unit[1]), unit[0])
+    : seconds > 1
+      ? "in a moment"
+      : "just now";
 }
 
 /** @param {number} seconds */

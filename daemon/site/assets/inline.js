@@ -32,7 +32,11 @@ export function inline(text, depth = 0) {
 /** @param {string} whole @param {Record<string, string | undefined>} found @param {number} depth */
 function span(whole, found, depth) {
   const { escaped, code, image, label, target, struck } = found;
-  const [address, strong, slanted] = [found.enclosed ?? found.bare, found.strong ?? found.underscored, found.starred ?? found.slanted];
+  const [address, strong, slanted] = [
+    found.enclosed ?? found.bare,
+    found.strong ?? found.underscored,
+    found.starred ?? found.slanted,
+  ];
   if (code) return h("code", "", code.replace(/^ (.*) $/, "$1"));
   if (target && image) return link(target, [`Image: ${label || target}`]) ?? whole;
   if (target) return link(target, label && !label.includes("://") ? inline(label, depth) : [target]) ?? whole;

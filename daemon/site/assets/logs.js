@@ -7,7 +7,11 @@ import { card, empty, page, painter, searchBox, select, toast } from "./widgets.
 /** @param {import("./widgets.js").View} view */
 export async function show({ root, signal }) {
   const lines = h("div");
-  const which = select({ "aria-label": "Log", onchange: () => refresh().catch(toast) }, [["daemon", "Daemon"], ["serve", "Web and API"], ["schedule", "Job results"]]);
+  const which = select({ "aria-label": "Log", onchange: () => refresh().catch(toast) }, [
+    ["daemon", "Daemon"],
+    ["serve", "Web and API"],
+    ["schedule", "Job results"],
+  ]);
   const search = searchBox("Filter lines", () => refresh());
   const load = async () => {
     /** @type {string[]} */
@@ -16,14 +20,25 @@ export async function show({ root, signal }) {
   };
   // A job's result has several lines, which must stay in their order.
   const refresh = painter(lines, load, (found) => draw(which.value === "schedule" ? found : found.reverse()));
-  page(root, "Logs", "The last thousand lines, with secrets taken out. Events are newest first.").append(h("div", "filters", search, which), lines);
+  page(root, "Logs", "The last thousand lines, with secrets taken out. Events are newest first.").append(
+    h("div", "filters", search, which),
+    lines,
+  );
   every(3, signal, refresh);
   await refresh();
 }
 
 /** @param {string[]} lines */
 function draw(lines) {
-  if (!lines.length) return card("", empty("terminal", "No lines", "Nothing has been logged here, or nothing matches. Under systemd, `journalctl` has the daemon's log."));
+  if (!lines.length)
+    return card(
+      "",
+      empty(
+        "terminal",
+        "No lines",
+        "Nothing has been logged here, or nothing matches. Under systemd, `journalctl` has the daemon's log.",
+      ),
+    );
   return card("", h("div", "lines", lines.map(line)));
 }
 
@@ -31,5 +46,10 @@ function draw(lines) {
 function line(text) {
   const [, time, rest] = /^(\d{4}-\d\d-\d\dT[\d:.]+Z) +(.*)/.exec(text) ?? [];
   const level = rest?.startsWith("ERROR") ? "bad" : rest?.startsWith("WARN") ? "warn" : "";
-  return h("div", level, time && h("time", { datetime: time, title: time }, new Date(time).toLocaleTimeString("en-GB")), h("span", "", rest ?? text));
+  return h(
+    "div",
+    level,
+    time && h("time", { datetime: time, title: time }, new Date(time).toLocaleTimeString("en-GB")),
+    h("span", "", rest ?? text),
+  );
 }

@@ -53,7 +53,11 @@ function endOf(lines, from, holds) {
 /** @param {string[]} lines @param {number} at @returns {[HTMLElement, number]} */
 function paragraph(lines, at) {
   const starts = [FENCE, HEADING, RULE, QUOTE, ITEM];
-  const end = endOf(lines, at + 1, (line, n) => !!line.trim() && !starts.some((start) => start.test(line)) && !isTable(lines, n));
+  const end = endOf(
+    lines,
+    at + 1,
+    (line, n) => !!line.trim() && !starts.some((start) => start.test(line)) && !isTable(lines, n),
+  );
   return [h("p", "", inline(lines.slice(at, end).join("\n"))), end];
 }
 
@@ -62,7 +66,10 @@ function fenced(lines, at) {
   const [, indent, marks, language] = FENCE.exec(lines[at]) ?? [];
   if (!marks) return null;
   const end = endOf(lines, at + 1, (line) => !(line.trim().startsWith(marks) && /^[`~]+$/.test(line.trim())));
-  const code = lines.slice(at + 1, end).map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line)).join("\n");
+  const code = lines
+    .slice(at + 1, end)
+    .map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line))
+    .join("\n");
   const head = h("header", "", h("span", "", language.trim().slice(0, 24)), copyButton(code));
   return [h("div", "code", head, h("pre", { tabindex: 0 }, code)), end + 1];
 }
@@ -90,8 +97,13 @@ function list(lines, from, depth) {
   for (let item = ITEM.exec(lines[at]); item && !item[2] === !first[2]; item = ITEM.exec(lines[at] ?? "")) {
     const [margin, least] = [item[0].length, " ".repeat(item[1].length + 2)];
     const end = endOf(lines, at + 1, (line) => !line.trim() || line.startsWith(least));
-    const rest = lines.slice(at + 1, end).map((line) => line.slice(Math.min(margin, line.length - line.trimStart().length)));
-    const lead = lines[at].slice(margin).replace(/^\[ \] /, "☐ ").replace(/^\[x\] /i, "☑ ");
+    const rest = lines
+      .slice(at + 1, end)
+      .map((line) => line.slice(Math.min(margin, line.length - line.trimStart().length)));
+    const lead = lines[at]
+      .slice(margin)
+      .replace(/^\[ \] /, "☐ ")
+      .replace(/^\[x\] /i, "☑ ");
     element.append(h("li", "", blocks([lead, ...rest], depth + 1)));
     at = end;
   }
@@ -100,21 +112,40 @@ function list(lines, from, depth) {
 
 /** @param {string} line */
 function cells(line) {
-  return line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/, MOST_COLUMNS).map((cell) => cell.trim().replaceAll("\\|", "|"));
+  return line
+    .trim()
+    .replace(/^\||\|$/g, "")
+    .split(/(?<!\\)\|/, MOST_COLUMNS)
+    .map((cell) => cell.trim().replaceAll("\\|", "|"));
 }
 
 /** @param {string[]} lines @param {number} at */
 function isTable(lines, at) {
-  return lines[at].includes("|") && !!lines[at + 1]?.includes("|") && cells(lines[at + 1]).every((cell) => /^:?-+:?$/.test(cell));
+  return (
+    lines[at].includes("|") &&
+    !!lines[at + 1]?.includes("|") &&
+    cells(lines[at + 1]).every((cell) => /^:?-+:?$/.test(cell))
+  );
 }
 
 /** @type {Reader} */
 function table(lines, at) {
   if (!isTable(lines, at)) return null;
-  const sides = cells(lines[at + 1]).map((cell) => (cell.endsWith(":") ? (cell.startsWith(":") ? "center" : "right") : ""));
+  const sides = cells(lines[at + 1]).map((cell) =>
+    cell.endsWith(":") ? (cell.startsWith(":") ? "center" : "right") : "",
+  );
   const end = endOf(lines, at + 2, (line) => line.includes("|"));
   /** @param {"th" | "td"} tag @param {string} line */
-  const row = (tag, line) => h("tr", "", cells(line).map((cell, column) => h(tag, sides[column], inline(cell))));
-  const body = h("tbody", "", lines.slice(at + 2, end).map((line) => row("td", line)));
+  const row = (tag, line) =>
+    h(
+      "tr",
+      "",
+      cells(line).map((cell, column) => h(tag, sides[column], inline(cell))),
+    );
+  const body = h(
+    "tbody",
+    "",
+    lines.slice(at + 2, end).map((line) => row("td", line)),
+  );
   return [h("div", "scroll", h("table", "", h("thead", "", row("th", lines[at])), body)), end];
 }

@@ -8,7 +8,12 @@ const MOST_SESSIONS = 4;
 /** @typedef {{text: string, label: string, kind: import("./dom.js").Icon}} Offer */
 
 export class Mentions {
-  element = h("ul", { class: "mentions", id: "mentions", role: "listbox", "aria-label": "Files and sessions" });
+  element = h("ul", {
+    class: "mentions",
+    id: "mentions",
+    role: "listbox",
+    "aria-label": "Files and sessions",
+  });
   /** @type {Offer[]} */
   #offers = [];
   #chosen = 0;
@@ -45,11 +50,16 @@ export class Mentions {
     /** @type {[string[], {id: string, title: string}[]]} */
     const [files, sessions] = await Promise.all([get("files", { q, ...workspace }), get("sessions")]);
     const part = q.replace(/^sess:?/, "").toLowerCase();
-    const others = sessions.filter(({ id, title }) => id !== workspace.session_id && (id.startsWith(part) || title.toLowerCase().includes(part)));
+    const others = sessions.filter(
+      ({ id, title }) =>
+        id !== workspace.session_id && (id.startsWith(part) || title.toLowerCase().includes(part)),
+    );
     if (q !== this.#typed()) return;
     this.#show([
       ...files.map((file) => /** @type {Offer} */ ({ text: file, label: file, kind: "file" })),
-      ...others.slice(0, MOST_SESSIONS).map(({ id, title }) => /** @type {Offer} */ ({ text: `sess:${id}`, label: title, kind: "chat" })),
+      ...others
+        .slice(0, MOST_SESSIONS)
+        .map(({ id, title }) => /** @type {Offer} */ ({ text: `sess:${id}`, label: title, kind: "chat" })),
     ]);
   }
 
@@ -62,7 +72,12 @@ export class Mentions {
         event.preventDefault();
         this.#take(offer);
       };
-      return h("li", { id: `mention-${at}`, role: "option", "aria-selected": String(at === chosen), onmousedown }, icon(offer.kind), h("span", "", offer.label));
+      return h(
+        "li",
+        { id: `mention-${at}`, role: "option", "aria-selected": String(at === chosen), onmousedown },
+        icon(offer.kind),
+        h("span", "", offer.label),
+      );
     });
     fill(this.element, options);
     this.#box.setAttribute("aria-activedescendant", options[chosen]?.id ?? "");

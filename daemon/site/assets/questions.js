@@ -14,20 +14,39 @@ export function approvalCard(question, context) {
     dispatchEvent(new Event("odek:answered"));
   };
   /** @param {string} label @param {string} action @param {string | null} scope */
-  const wider = (label, action, scope) => scope && h("div", "wider", button(label, answer(action)), h("small", "", prose(sentence(scope))));
+  const wider = (label, action, scope) =>
+    scope && h("div", "wider", button(label, answer(action)), h("small", "", prose(sentence(scope))));
   const rights = [...question.rights, ...(question.sandboxed ? [] : ["run without the sandbox"])];
   return h(
     "section",
     { class: "question approval", "aria-label": "Approval needed" },
-    h("header", "", icon("shield"), h("strong", "", `Allow this ${question.tool} call?`), h("span", "badge warn", question.class.replaceAll("_", " "))),
+    h(
+      "header",
+      "",
+      icon("shield"),
+      h("strong", "", `Allow this ${question.tool} call?`),
+      h("span", "badge warn", question.class.replaceAll("_", " ")),
+    ),
     context,
     h("pre", { tabindex: 0 }, question.call),
     h("p", "", prose(sentence(question.reason))),
     rights.length > 0 && h("p", "", `It may ${rights.join("; ")}.`),
     question.purpose && h("p", "muted", `The model says: ${question.purpose}`),
-    h("div", "actions", button("Approve", answer("approve"), "primary"), button("Deny", answer("deny")), h("small", "", `Expires ${relative(question.expires_at)}`)),
+    h(
+      "div",
+      "actions",
+      button("Approve", answer("approve"), "primary"),
+      button("Deny", answer("deny")),
+      h("small", "", `Expires ${relative(question.expires_at)}`),
+    ),
     (question.trust || question.always) &&
-      h("details", "", h("summary", "", "Allow more than this once"), wider("For this session", "trust", question.trust), wider("Always", "always", question.always)),
+      h(
+        "details",
+        "",
+        h("summary", "", "Allow more than this once"),
+        wider("For this session", "trust", question.trust),
+        wider("Always", "always", question.always),
+      ),
   );
 }
 
@@ -37,7 +56,11 @@ export function clarifyCard(question, say) {
     "section",
     { class: "question clarify", "aria-label": "A question for you" },
     h("header", "", icon("ask"), h("strong", "", question.call)),
-    h("div", "actions", question.choices.map((choice) => button(choice, () => say(choice)))),
+    h(
+      "div",
+      "actions",
+      question.choices.map((choice) => button(choice, () => say(choice))),
+    ),
     h("small", "", question.choices.length ? "Or write your own answer below." : "Write your answer below."),
   );
 }

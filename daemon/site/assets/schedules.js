@@ -4,7 +4,22 @@ import { every, get, path, send } from "./api.js";
 import { h, icon } from "./dom.js";
 import { exact, sentence } from "./format.js";
 import { editJob } from "./job-form.js";
-import { badge, button, callout, card, confirm, dialog, empty, menu, page, painter, row, toast, toggle, when } from "./widgets.js";
+import {
+  badge,
+  button,
+  callout,
+  card,
+  confirm,
+  dialog,
+  empty,
+  menu,
+  page,
+  painter,
+  row,
+  toast,
+  toggle,
+  when,
+} from "./widgets.js";
 
 /** @typedef {{source: string, event?: string, repo?: string, alert_name?: string}} Trigger */
 /** @typedef {{slot: string, outcome: string, error: string | null, session: string | null, delivery: string, delivery_error: string | null}} JobRun */
@@ -32,12 +47,27 @@ import { badge, button, callout, card, confirm, dialog, empty, menu, page, paint
 /** @param {import("./widgets.js").View} view */
 export async function show({ root, signal }) {
   const add = () => button([icon("plus"), "New job"], () => editJob(null, refresh), "primary");
-  const body = page(root, "Schedules", "Tasks that odek runs by the clock, or when a webhook arrives.", add());
+  const body = page(
+    root,
+    "Schedules",
+    "Tasks that odek runs by the clock, or when a webhook arrives.",
+    add(),
+  );
   /** @param {{jobs: Job[], faults: string[]}} listing */
   const draw = ({ jobs, faults }) => [
     faults.map((fault) => callout(fault)),
-    card("", jobs.length ? jobs.map((job) => entry(job, refresh)) : empty("clock", "No jobs yet", "A morning brief, a nightly test run, a review of each pull request: add one, or ask for it in a chat.")),
+    card(
+      "",
+      jobs.length
+        ? jobs.map((job) => entry(job, refresh))
+        : empty(
+            "clock",
+            "No jobs yet",
+            "A morning brief, a nightly test run, a review of each pull request: add one, or ask for it in a chat.",
+          ),
+    ),
   ];
+  /** @type {() => Promise<void>} */
   const refresh = painter(body, () => get("schedules"), draw);
   every(3, signal, refresh);
   await refresh();
@@ -55,18 +85,41 @@ function entry(job, refresh) {
   const runNow = async () => {
     toast(`${job.name} has started`);
     const { text, error } = await send("POST", `${address}/run`);
-    dialog(job.name, error && callout(error, "bad"), h("pre", { class: "log", tabindex: 0 }, text || "It had nothing to say."));
+    dialog(
+      job.name,
+      error && callout(error, "bad"),
+      h("pre", { class: "log", tabindex: 0 }, text || "It had nothing to say."),
+    );
     await refresh();
   };
-  const remove = () => confirm(`Delete ${job.name}?`, "Its history and grants go with it.", "Delete", () => send("DELETE", address).then(refresh));
+  const remove = () =>
+    confirm(`Delete ${job.name}?`, "Its history and grants go with it.", "Delete", () =>
+      send("DELETE", address).then(refresh),
+    );
   /** @type {[string, () => unknown][]} */
-  const actions = [["Run now", runNow], ["History", () => history(job)], ["Delete", remove]];
+  const actions = [
+    ["Run now", runNow],
+    ["History", () => history(job)],
+    ["Delete", remove],
+  ];
   const next = job.next_run && h("span", "", "next ", when(job.next_run));
   const status = job.running ? "running" : job.last?.outcome;
   return row(
     [job.name, status && badge(status)],
-    [timing(job), next, job.cron && job.zone, `to ${job.deliver}`, job.profile, !job.editable && "set in its profile's jobs.toml"],
-    toggle(`${job.name} is on`, job.enabled, (enabled) => send("PATCH", address, { enabled }).then(refresh), !job.editable),
+    [
+      timing(job),
+      next,
+      job.cron && job.zone,
+      `to ${job.deliver}`,
+      job.profile,
+      !job.editable && "set in its profile's jobs.toml",
+    ],
+    toggle(
+      `${job.name} is on`,
+      job.enabled,
+      (enabled) => send("PATCH", address, { enabled }).then(refresh),
+      !job.editable,
+    ),
     job.editable && button("Edit", () => editJob(job, refresh)),
     menu(`More for ${job.name}`, job.editable ? actions : actions.slice(0, -1)),
   );
@@ -79,9 +132,16 @@ async function history(job) {
   const rows = runs.map(({ slot, outcome, error, session, delivery, delivery_error }) =>
     row(
       [exact(slot), badge(outcome)],
-      [delivery === "silent" ? "nothing to deliver" : `delivery ${delivery}`, error && sentence(error), delivery_error],
+      [
+        delivery === "silent" ? "nothing to deliver" : `delivery ${delivery}`,
+        error && sentence(error),
+        delivery_error,
+      ],
       session && h("a", { class: "button", href: path`#/chat/${session}` }, "Open"),
     ),
   );
-  dialog(`History of ${job.name}`, h("div", "", rows.length ? rows : empty("clock", "It has not run yet", "Its last 20 runs will be here.")));
+  dialog(
+    `History of ${job.name}`,
+    h("div", "", rows.length ? rows : empty("clock", "It has not run yet", "Its last 20 runs will be here.")),
+  );
 }

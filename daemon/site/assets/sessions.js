@@ -11,18 +11,46 @@ export function sessionList(current, signal) {
   const list = h("div", "list");
   const search = searchBox("Search sessions", () => refresh());
   /** @param {Session[]} sessions */
-  const draw = (sessions) => (sessions.length ? sessions.map((session) => entry(session, current)) : h("p", "muted", search.value ? "Nothing matches." : "Your conversations will be here, from the terminal and Telegram too."));
+  const draw = (sessions) =>
+    sessions.length
+      ? sessions.map((session) => entry(session, current))
+      : h(
+          "p",
+          "muted",
+          search.value
+            ? "Nothing matches."
+            : "Your conversations will be here, from the terminal and Telegram too.",
+        );
   const refresh = painter(list, () => get("sessions", { q: search.value.trim() || null, limit: 100 }), draw);
   every(4, signal, async () => search.value || refresh());
-  const start = h("a", { class: "button square", href: "#/chat", title: "New chat", "aria-label": "New chat" }, icon("plus"));
-  return { element: h("aside", { class: "sessions", "aria-label": "Sessions" }, h("header", "", search, start), list), refresh };
+  const start = h(
+    "a",
+    { class: "button square", href: "#/chat", title: "New chat", "aria-label": "New chat" },
+    icon("plus"),
+  );
+  return {
+    element: h(
+      "aside",
+      { class: "sessions", "aria-label": "Sessions" },
+      h("header", "", search, start),
+      list,
+    ),
+    refresh,
+  };
 }
 
 /** @param {Session} session @param {string | undefined} current */
 function entry({ id, title, status, origin, updated_at, excerpt }, current) {
-  const mark = !["ok", "cancelled"].includes(status) && h("span", `mark ${tone(status)}`, status.replaceAll("_", " "));
+  const mark =
+    !["ok", "cancelled"].includes(status) && h("span", `mark ${tone(status)}`, status.replaceAll("_", " "));
   const facts = h("small", "facts", mark, h("span", "", origin.split(":")[0]), when(updated_at));
-  return h("a", { href: path`#/chat/${id}`, "aria-current": id === current && "true" }, h("span", "title", title || "Untitled"), excerpt && h("small", "excerpt", excerpt), facts);
+  return h(
+    "a",
+    { href: path`#/chat/${id}`, "aria-current": id === current && "true" },
+    h("span", "title", title || "Untitled"),
+    excerpt && h("small", "excerpt", excerpt),
+    facts,
+  );
 }
 
 /** @param {string} id @param {() => string} title @param {() => Promise<unknown>} refresh */
@@ -32,7 +60,10 @@ export function sessionMenu(id, title, refresh) {
     location.hash = "#/chat";
   };
   return menu("Session actions", [
-    ["Delete", () => confirm("Delete this session?", "Its messages and files go for good.", "Delete", remove)],
+    [
+      "Delete",
+      () => confirm("Delete this session?", "Its messages and files go for good.", "Delete", remove),
+    ],
   ]);
 }
 

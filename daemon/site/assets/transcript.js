@@ -10,12 +10,23 @@ import { badge, callout, prose } from "./widgets.js";
 /** @typedef {import("./api.js").Item} Item */
 /** @typedef {{say: (text: string) => Promise<unknown>, extras: (end: Item) => import("./dom.js").Child}} Actions */
 
-const CHOICES = { once: "Approved", trust: "Approved for this session", always: "Approved for good", deny: "Denied", expired: "Nobody answered in time" };
+const CHOICES = {
+  once: "Approved",
+  trust: "Approved for this session",
+  always: "Approved for good",
+  deny: "Denied",
+  expired: "Nobody answered in time",
+};
 
 /** @param {string} text @param {string[]} attachments */
 export function bubble(text, attachments) {
   const chips = attachments.map((name) => h("span", "chip", icon("file"), h("span", "", name)));
-  return h("article", { class: "user", "aria-label": "You" }, chips.length > 0 && h("div", "chips", chips), h("p", "", text));
+  return h(
+    "article",
+    { class: "user", "aria-label": "You" },
+    chips.length > 0 && h("div", "chips", chips),
+    h("p", "", text),
+  );
 }
 
 export class Transcript {
@@ -79,7 +90,11 @@ export class Transcript {
         return h("p", "notice", prose(sentence(item.text)));
       case "plan":
         this.#plan?.remove();
-        this.#plan = h("ol", { class: "plan", "aria-label": "Plan" }, item.steps.map((step) => h("li", "", h("span", "", step.title), badge(step.status))));
+        this.#plan = h(
+          "ol",
+          { class: "plan", "aria-label": "Plan" },
+          item.steps.map((step) => h("li", "", h("span", "", step.title), badge(step.status))),
+        );
         return this.#plan;
       case "end":
         return this.#end(item);
@@ -102,7 +117,8 @@ export class Transcript {
 
   /** @param {Item & {type: "question"}} question */
   #question(question) {
-    const card = question.tool === "clarify" ? clarifyCard(question, this.#actions.say) : approvalCard(question);
+    const card =
+      question.tool === "clarify" ? clarifyCard(question, this.#actions.say) : approvalCard(question);
     // A run that is taken up again asks again.
     this.#questions.get(question.call_id)?.remove();
     this.#questions.set(question.call_id, card);
@@ -126,7 +142,9 @@ export class Transcript {
     const { usage } = end;
     const cached = usage.cache_read > 0 && `${share(usage.cache_read, usage.input)} cached`;
     const facts = [end.model, count(usage.input + usage.output, "token"), cached].filter(Boolean).join(" · ");
-    const trouble = end.status !== "ok" && callout(end.error ?? end.status.replaceAll("_", " "), end.status === "error" ? "bad" : "warn");
+    const trouble =
+      end.status !== "ok" &&
+      callout(end.error ?? end.status.replaceAll("_", " "), end.status === "error" ? "bad" : "warn");
     const copy = this.#answer && copyButton(this.#answer);
     this.#answer = "";
     return h("div", "end", trouble, h("footer", "", copy, this.#actions.extras(end), h("span", "", facts)));
@@ -140,7 +158,12 @@ class Draft {
   #thought = h("p");
   #reasoning = h("details", { class: "reasoning", hidden: true }, this.#label, this.#thought);
   #text = h("div", "markdown");
-  element = h("article", { class: "reply", "aria-label": "odek", "aria-busy": "true" }, this.#reasoning, this.#text);
+  element = h(
+    "article",
+    { class: "reply", "aria-label": "odek", "aria-busy": "true" },
+    this.#reasoning,
+    this.#text,
+  );
 
   /** @param {{text: string, reasoning: string}} pieces */
   grow({ text, reasoning }) {

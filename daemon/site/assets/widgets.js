@@ -8,10 +8,21 @@ import { exact, relative, sentence } from "./format.js";
 /** @typedef {{root: HTMLElement, args: string[], signal: AbortSignal}} View */
 
 const TONES = {
-  good: ["ok", "sent", "allowed", "exited", "done", "granted", "active"],
+  good: ["ok", "sent", "allowed", "exited", "done", "granted", "active", "completed"],
   busy: ["running", "pending", "in_progress"],
-  warn: ["waiting", "parked", "interrupted", "skipped", "budget_exhausted", "asked", "tainted", "blocked", "firing"],
-  bad: ["error", "failed", "denied", "dropped", "timeout", "revoked"],
+  warn: [
+    "waiting",
+    "parked",
+    "interrupted",
+    "skipped",
+    "budget_exhausted",
+    "asked",
+    "tainted",
+    "blocked",
+    "needs_review",
+    "paused",
+  ],
+  bad: ["error", "failed", "denied", "dropped", "timeout", "revoked", "unreadable"],
 };
 
 /** @param {string} status */
@@ -55,7 +66,13 @@ export function iconButton(name, label, act, kind = "quiet") {
 
 /** @param {string} label @param {boolean} isOn @param {(isOn: boolean) => Promise<unknown>} set */
 export function toggle(label, isOn, set, isLocked = false) {
-  const box = h("input", { type: "checkbox", role: "switch", "aria-label": label, checked: isOn, disabled: isLocked });
+  const box = h("input", {
+    type: "checkbox",
+    role: "switch",
+    "aria-label": label,
+    checked: isOn,
+    disabled: isLocked,
+  });
   box.addEventListener("change", () =>
     set(box.checked).catch((error) => {
       box.checked = !box.checked;
@@ -68,7 +85,11 @@ export function toggle(label, isOn, set, isLocked = false) {
 /** @param {import("./dom.js").Attributes} attributes @param {(string | string[])[]} options Each a value, or a value and its label. @param {string} [chosen] */
 export function select(attributes, options, chosen) {
   const pairs = options.map((option) => [option].flat());
-  return h("select", attributes, pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label ?? value)));
+  return h(
+    "select",
+    attributes,
+    pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label ?? value)),
+  );
 }
 
 /** @param {string} label @param {(words: string) => Promise<unknown>} search */
@@ -106,17 +127,24 @@ export function empty(name, title, help, action) {
 /** @param {Child} title @param {Child[]} facts @param {Child[]} actions */
 export function row(title, facts, ...actions) {
   const known = facts.filter(Boolean).map((fact) => h("span", "", fact));
-  return h("div", "row", h("div", "grow", h("div", "title", title), h("div", "facts", known)), h("div", "actions", ...actions));
+  return h(
+    "div",
+    "row",
+    h("div", "grow", h("div", "title", title), h("div", "facts", known)),
+    h("div", "actions", ...actions),
+  );
 }
 
 /** @param {string} label @param {string} value */
 export const stat = (label, value) => h("div", "stat", h("span", "muted", label), h("strong", "", value));
 
 /** @param {string} text @param {string} [kind] */
-export const callout = (text, kind = "warn") => h("div", `callout ${kind}`, icon(kind === "good" ? "check" : "alert"), h("div", "", prose(sentence(text))));
+export const callout = (text, kind = "warn") =>
+  h("div", `callout ${kind}`, icon(kind === "good" ? "check" : "alert"), h("div", "", prose(sentence(text))));
 
 /** @param {string} title @param {Child[]} content */
 export function dialog(title, ...content) {
+  /** @type {HTMLDialogElement} */
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() });
   const close = iconButton("close", "Close", () => element.close());
   document.body.append(fill(element, h("h2", "", title), ...content, close));
@@ -129,22 +157,42 @@ export function dialog(title, ...content) {
 export function formDialog(title, verb, fields, submit, kind = "primary") {
   const fault = h("div", { role: "alert" });
   const done = h("button", `button ${kind}`, verb);
-  const form = h("form", "stack", ...fields, fault, h("div", "actions", button("Cancel", () => element.close()), done));
+  const form = h(
+    "form",
+    "stack",
+    ...fields,
+    fault,
+    h(
+      "div",
+      "actions",
+      button("Cancel", () => element.close()),
+      done,
+    ),
+  );
   const element = dialog(title, form);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     done.disabled = true;
-    await submit().then(() => element.close(), (error) => fill(fault, callout(error.message, "bad")));
+    await submit().then(
+      () => element.close(),
+      (error) => fill(fault, callout(error.message, "bad")),
+    );
     done.disabled = false;
   });
 }
 
 /** @param {string} question @param {string} consequence @param {string} verb @param {() => Promise<unknown>} act */
-export const confirm = (question, consequence, verb, act) => formDialog(question, verb, [h("p", "muted", consequence)], act, "danger");
+export const confirm = (question, consequence, verb, act) =>
+  formDialog(question, verb, [h("p", "muted", consequence)], act, "danger");
 
 /** @param {string} label @param {[string, () => unknown][]} entries */
 export function menu(label, entries) {
-  const list = h("div", { class: "menu", popover: true, onclick: () => list.hidePopover() }, entries.map(([name, act]) => button(name, act, "quiet")));
+  /** @type {HTMLElement} */
+  const list = h(
+    "div",
+    { class: "menu", popover: true, onclick: () => list.hidePopover() },
+    entries.map(([name, act]) => button(name, act, "quiet")),
+  );
   const opener = iconButton("more", label, () => {
     const { bottom, right } = opener.getBoundingClientRect();
     list.style.top = `${Math.min(bottom + 4, innerHeight - 44 * entries.length)}px`;

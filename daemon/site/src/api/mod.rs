@@ -2,6 +2,7 @@
 
 mod approvals;
 mod operations;
+mod recall;
 mod runs;
 mod schedules;
 mod sessions;
@@ -14,7 +15,14 @@ use crate::routes::Routes;
 const MOST_LISTED: u16 = 1000;
 
 pub(crate) fn routes(routes: &mut Routes) {
-    for add in [runs::routes, sessions::routes, approvals::routes, schedules::routes, operations::routes] {
+    for add in [
+        runs::routes,
+        sessions::routes,
+        approvals::routes,
+        schedules::routes,
+        operations::routes,
+        recall::routes,
+    ] {
         add(routes);
     }
 }

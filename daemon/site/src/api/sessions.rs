@@ -11,10 +11,14 @@ use crate::call::Call;
 use crate::events;
 use crate::routes::{self, Answer, EVENT_STREAM, Nothing, Routes};
 
+const MOST_SEARCHED: usize = 5000;
+const EXCERPT_CHARACTERS: usize = 160;
 const MOST_COMPLETIONS: usize = 8;
 
 #[derive(Deserialize, JsonSchema)]
 struct Wanted {
+    /// Words from a session's title, or from what was said in it.
+    q: Option<String>,
     limit: Option<u16>,
 }
 
@@ -29,6 +33,8 @@ struct Session {
     model: String,
     turns: u32,
     updated_at: String,
+    /// What a search has found in it.
+    excerpt: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -102,11 +108,41 @@ impl From<Listed> for Session {
             model,
             turns: summary.turns,
             updated_at,
+            excerpt: None,
         }
     }
 }
 
+/// Those whose title has the words, and then those in which they were said, in any profile.
+async fn search(call: &Call, words: &str, most: usize) -> Answer<Vec<Session>> {
+    let mut hits = Vec::new();
+    for name in [String::new()].into_iter().chain(odek_settings::profile::names(call.service.home().path())) {
+        let caller = call.caller(Some(&name))?;
+        hits.extend(call.service.search_sessions(caller, words.into(), super::recall::MOST_HITS).await?.hits);
+    }
+    let (words, mut found) = (words.to_lowercase(), Vec::new());
+    for listed in
+        call.service.sessions(MOST_SEARCHED).await?.into_iter().filter_map(|it| call.service.describe(it))
+    {
+        let session = Session::from(listed);
+        let (is_titled, rank) = (
+            session.title.to_lowercase().contains(&words),
+            hits.iter().position(|hit| hit.source == session.id),
+        );
+        let excerpt = rank.map(|rank| odek_core::preview(&hits[rank].text, EXCERPT_CHARACTERS));
+        found.extend(
+            (is_titled || rank.is_some())
+                .then(|| (rank.filter(|_| !is_titled), Session { excerpt, ..session })),
+        );
+    }
+    found.sort_by_key(|(rank, _)| *rank);
+    Ok(found.into_iter().take(most).map(|(_, session)| session).collect())
+}
+
 async fn list(call: Call, wanted: Wanted) -> Answer<Vec<Session>> {
+    if let Some(words) = wanted.q.filter(|words| !words.trim().is_empty()) {
+        return search(&call, words.trim(), limit(wanted.limit, 50)).await;
+    }
     let summaries = call.service.sessions(limit(wanted.limit, 50)).await?;
     Ok(summaries
         .into_iter()

@@ -1,0 +1,6 @@
+// Usage.
+
+/** @param {import("./widgets.js").View} view */
+export async function show({ root }) {
+  root.append("x");
+}
