@@ -28,8 +28,9 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let service = Arc::new(Service::open(home.clone(), check_surfaces)?);
     let gateway = Gateway::start(Arc::clone(&service));
-    let site = open_site(&service, &gateway);
-    let routes = rpc::routes(&service, &gateway, &site)?;
+    let loops = odek_loops::Loops::start(Arc::clone(&service));
+    let site = open_site(&service, &gateway, &loops);
+    let routes = rpc::routes(&service, &gateway, &loops, &site)?;
     let closing = CancellationToken::new();
     let connections = own_connections(instance.listen(&home)?);
     let server = Server::builder()
@@ -59,6 +60,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     let stopped = service.stop().await;
     gateway.stop().await;
     site.stop().await;
+    loops.wind_down().await;
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
     match stopped {
@@ -74,11 +76,11 @@ fn check_surfaces(sources: &mut Sources) -> Result<(), SettingsError> {
     odek_chat::check_settings(sources).and(odek_site::check_settings(sources))
 }
 
-fn open_site(service: &Arc<Service>, gateway: &Arc<Gateway>) -> Arc<Site> {
+fn open_site(service: &Arc<Service>, gateway: &Arc<Gateway>, loops: &Arc<odek_loops::Loops>) -> Arc<Site> {
     let gateway = Arc::clone(gateway);
     let troubles =
         move || gateway.status().iter().flat_map(|bot| bot.troubles(chrono::TimeDelta::zero())).collect();
-    Site::start(Arc::clone(service), Box::new(troubles))
+    Site::start(Arc::clone(service), Arc::clone(loops), Box::new(troubles))
 }
 
 /// Runs read their settings anyway, so only the jobs and bots have anything to reload.

@@ -75,12 +75,12 @@ def test_the_models_question_is_answered_with_a_click(page: Page, site: Site) ->
     say(page, "Make a drink")
     page.get_by_role("button", name="Coffee").click()
     expect(page.get_by_text("Done.")).to_be_visible()
-    assert site.model.requests[-1]["messages"][-1]["content"] == "Coffee"
+    assert site.model.requests[-1]["messages"][-1]["content"].endswith("] Coffee")
 
 
 def test_a_run_is_steered_stopped_and_resumed(page: Page, site: Site) -> None:
     first, never = Event(), Event()
-    site.model.replies += [["Looking", first, calls("shell", command="true")], ["Going on", never]]
+    site.model.replies += [["Looking. ", first, calls("shell", command="true")], ["Going on. ", never]]
     say(page, "Begin")
     expect(page.get_by_text("Looking")).to_be_visible()
     say(page, "Use metres")

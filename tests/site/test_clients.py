@@ -1,17 +1,17 @@
 """The HTTP API against other people's programs."""
 
 import os
-from collections.abc import Iterator
 from threading import Event
 from typing import Any
 
 import openai
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings, strategies
 from rig import Site, serving
 from schemathesis.checks import not_a_server_error
 
+EXAMPLES = int(os.environ.get("EXAMPLES", "30"))
 NO_LIMITS = {"requests_per_minute": 10**6, "prompts_per_minute": 10**6}
 # Made-up values of these would be commands to run, folders to read or hosts to call.
 EFFECTS = ["exec", "dir", "deliver", "provider", "paths", "check", "root"]
@@ -61,48 +61,33 @@ def test_a_profile_is_a_model_and_gets_the_clients_history(site: Site) -> None:
         client(site, "wrong").models.list()
 
 
-@pytest.fixture(scope="module")
-def fuzzed() -> Iterator[Site]:
+def fuzz(site: Site, operation: Any, real_id: str | None) -> None:
+    modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+    sending = {"base_url": site.base, "headers": {"authorization": f"Bearer {site.token}"}, "checks": [not_a_server_error]}
+
+    @settings(max_examples=EXAMPLES, deadline=None, database=None, derandomize=True, suppress_health_check=list(HealthCheck))
+    @given(case=strategies.one_of(modes))
+    def send(case: Any) -> None:
+        for name in EFFECTS if isinstance(case.body, dict) else []:
+            case.body.pop(name, None)
+        case.call_and_validate(**sending)
+        # A made-up id gets no further than "not found".
+        if real_id and "{id}" in case.path and case.method != "DELETE":
+            case.path_parameters = {**case.path_parameters, "id": real_id}
+            case.call_and_validate(**sending)
+
+    send()
+
+
+def test_schemathesis_gets_no_server_error() -> None:
     with serving(os.environ["ODEK"], web=NO_LIMITS) as site:
-        yield site
-
-
-@pytest.fixture(scope="module")
-def document(fuzzed: Site) -> Any:
-    return schemathesis.openapi.from_dict(fuzzed.api("openapi.json"))
-
-
-@pytest.fixture(scope="module")
-def real_ids(fuzzed: Site) -> dict[str, str]:
-    run = fuzzed.api("prompt", {"content": "Hi", "wait": True})
-    job = fuzzed.api("schedules", {"task": "Hi", "cron": "@yearly"})
-    return {"sessions": run["session_id"], "runs": run["run_id"], "schedules": job["id"]}
-
-
-schema = schemathesis.pytest.from_fixture("document")
-
-
-@schema.parametrize()  # type: ignore[untyped-decorator]
-@settings(
-    max_examples=25,
-    deadline=None,
-    database=None,
-    derandomize=True,
-    suppress_health_check=list(HealthCheck),
-)
-def test_no_request_gets_a_server_error(case: Any, fuzzed: Site, real_ids: dict[str, str]) -> None:
-    for name in EFFECTS if isinstance(case.body, dict) else []:
-        case.body.pop(name, None)
-    headers = {"authorization": f"Bearer {fuzzed.token}"}
-    checks: Any = [not_a_server_error]
-    case.call_and_validate(base_url=fuzzed.base, headers=headers, checks=checks)
-    # A made-up id gets no further than "not found". A session's stream would never end.
-    real = real_ids.get(case.path.removeprefix("/api/").split("/")[0])
-    if (
-        real
-        and "{id}" in case.path
-        and case.method != "DELETE"
-        and case.path != "/api/sessions/{id}/events"
-    ):
-        case.path_parameters = {**case.path_parameters, "id": real}
-        case.call_and_validate(base_url=fuzzed.base, headers=headers, checks=checks)
+        run = site.api("prompt", {"content": "Hi", "wait": True})
+        job = site.api("schedules", {"task": "Hi", "cron": "@yearly"})
+        real = {"sessions": run["session_id"], "runs": run["run_id"], "schedules": job["id"]}
+        document: Any = schemathesis.openapi.from_dict(site.api("openapi.json"))
+        operations = [found.ok() for found in document.get_all_operations()]
+        assert len(operations) > 50
+        for operation in operations:
+            is_endless = operation.path == "/api/sessions/{id}/events"
+            kind = operation.path.removeprefix("/api/").split("/")[0]
+            fuzz(site, operation, None if is_endless else real.get(kind))

@@ -11,7 +11,7 @@ mod run;
 mod schedule;
 mod servers;
 mod session;
-mod table;
+pub(crate) mod table;
 mod telegram;
 mod terminal;
 

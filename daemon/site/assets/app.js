@@ -17,6 +17,7 @@ const GROUPS = {
   ],
   Automation: [
     ["schedules", "Schedules", "clock", () => import("./schedules.js")],
+    ["loops", "Loops", "loop", () => import("./loops.js")],
     ["webhooks", "Webhooks", "bolt", () => import("./webhooks.js")],
   ],
   Abilities: [

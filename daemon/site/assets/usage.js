@@ -1,6 +1,3 @@
-// Usage.
-
+import { page } from "./widgets.js";
 /** @param {import("./widgets.js").View} view */
-export async function show({ root }) {
-  root.append("x");
-}
+export async function show({ root }) { page(root, "Usage", ""); }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use odek_core::Origin;
+use odek_loops::Loops;
 use odek_service::{Caller, Service, ServiceError};
 use odek_settings::tree;
 use tokio::runtime::Handle;
@@ -28,6 +29,7 @@ pub type Troubles = Box<dyn Fn() -> Vec<String> + Send + Sync>;
 
 pub struct Site {
     service: Arc<Service>,
+    loops: Arc<Loops>,
     troubles: Arc<Troubles>,
     started: Instant,
     state: Mutex<State>,
@@ -76,6 +78,7 @@ pub enum SiteError {
 /// What the requests of an open site share.
 pub(crate) struct Served {
     pub service: Arc<Service>,
+    pub loops: Arc<Loops>,
     pub troubles: Arc<Troubles>,
     pub started: Instant,
     /// The daemon's own thread.
@@ -94,9 +97,10 @@ pub(crate) struct Served {
 }
 
 impl Site {
-    pub fn start(service: Arc<Service>, troubles: Troubles) -> Arc<Self> {
+    pub fn start(service: Arc<Service>, loops: Arc<Loops>, troubles: Troubles) -> Arc<Self> {
         let site = Arc::new(Self {
             service,
+            loops,
             troubles: troubles.into(),
             started: Instant::now(),
             state: Mutex::default(),
@@ -182,6 +186,7 @@ impl Site {
         let listener = bind(state, &written).await.map_err(failed)?;
         let served = Arc::new(Served {
             service: Arc::clone(&self.service),
+            loops: Arc::clone(&self.loops),
             troubles: Arc::clone(&self.troubles),
             started: self.started,
             daemon: Handle::current(),

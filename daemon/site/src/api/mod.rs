@@ -1,6 +1,7 @@
 //! The routes under `/api`. Each handler converts its request, calls the service, and converts the answer.
 
 mod approvals;
+mod loops;
 mod operations;
 mod recall;
 mod runs;
@@ -22,6 +23,7 @@ pub(crate) fn routes(routes: &mut Routes) {
         schedules::routes,
         operations::routes,
         recall::routes,
+        loops::routes,
     ] {
         add(routes);
     }
