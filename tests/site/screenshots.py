@@ -81,7 +81,16 @@ def furnish(site: Site) -> None:
     }
     urllib.request.urlopen(urllib.request.Request(f"{site.base}/webhook/github", body, headers))
     wait_until(lambda: site.model.requests)
-    site.odek("loop", "start", "release", "--watch", "--check", "test -e app.tar", "--goal", "app.tar is built")
+    site.odek(
+        "loop",
+        "start",
+        "release",
+        "--watch",
+        "--check",
+        "test -e app.tar",
+        "--goal",
+        "app.tar is built",
+    )
     site.write(site.home / ".odek/skills/docker-build/SKILL.md", "Build and shrink Docker images")
     site.write(".odek/skills/deploy/SKILL.md", "Ship a release to staging")
     site.odek("knowledge", "add", str(site.write("notes/heating.md", "Bleed the radiator.").parent))

@@ -1,6 +1,7 @@
 """The chat page, in a real browser."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from playwright.sync_api import Browser, Page, expect
@@ -70,6 +71,19 @@ def test_a_run_from_the_terminal_is_watched_and_approved(page: Page, site: Site)
     assert not draft.exists()
 
 
+def test_an_unsaved_run_is_watched_from_the_overview_to_its_end(page: Page, site: Site) -> None:
+    rest = Event()
+    site.model.replies.append(["Half ", rest, "and half"])
+    with ThreadPoolExecutor() as terminal:
+        terminal.submit(site.odek, "run", "In passing")
+        page.get_by_role("link", name="Overview").click()
+        page.get_by_role("link", name="In passing").click()
+        expect(page.locator(".markdown")).to_have_text("Half")
+        rest.set()
+    expect(page.get_by_text("This session was not saved")).to_be_visible()
+    expect(page.locator(".markdown")).to_have_text("Half and half")
+
+
 def test_the_models_question_is_answered_with_a_click(page: Page, site: Site) -> None:
     site.model.replies.append([calls("clarify", question="Which?", choices=["Tea", "Coffee"])])
     say(page, "Make a drink")
@@ -80,7 +94,10 @@ def test_the_models_question_is_answered_with_a_click(page: Page, site: Site) ->
 
 def test_a_run_is_steered_stopped_and_resumed(page: Page, site: Site) -> None:
     first, never = Event(), Event()
-    site.model.replies += [["Looking. ", first, calls("shell", command="true")], ["Going on. ", never]]
+    site.model.replies += [
+        ["Looking. ", first, calls("shell", command="true")],
+        ["Going on. ", never],
+    ]
     say(page, "Begin")
     expect(page.get_by_text("Looking")).to_be_visible()
     say(page, "Use metres")

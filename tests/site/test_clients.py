@@ -14,7 +14,7 @@ from schemathesis.checks import not_a_server_error
 EXAMPLES = int(os.environ.get("EXAMPLES", "30"))
 NO_LIMITS = {"requests_per_minute": 10**6, "prompts_per_minute": 10**6}
 # Made-up values of these would be commands to run, folders to read or hosts to call.
-EFFECTS = ["exec", "dir", "deliver", "provider", "paths", "check", "root"]
+EFFECTS = ["exec", "dir", "deliver", "provider", "paths", "check", "root", "goal"]
 
 
 def client(site: Site, key: str = "") -> openai.OpenAI:
@@ -63,9 +63,19 @@ def test_a_profile_is_a_model_and_gets_the_clients_history(site: Site) -> None:
 
 def fuzz(site: Site, operation: Any, real_id: str | None) -> None:
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
-    sending = {"base_url": site.base, "headers": {"authorization": f"Bearer {site.token}"}, "checks": [not_a_server_error]}
+    sending = {
+        "base_url": site.base,
+        "headers": {"authorization": f"Bearer {site.token}"},
+        "checks": [not_a_server_error],
+    }
 
-    @settings(max_examples=EXAMPLES, deadline=None, database=None, derandomize=True, suppress_health_check=list(HealthCheck))
+    @settings(
+        max_examples=EXAMPLES,
+        deadline=None,
+        database=None,
+        derandomize=True,
+        suppress_health_check=list(HealthCheck),
+    )
     @given(case=strategies.one_of(modes))
     def send(case: Any) -> None:
         for name in EFFECTS if isinstance(case.body, dict) else []:

@@ -94,6 +94,23 @@ def test_documents_are_added_and_searched(page: Page, site: Site) -> None:
     expect(page.get_by_text("Bleed the radiator")).to_be_visible()
 
 
+def test_a_loop_is_started_paused_and_removed(page: Page, site: Site) -> None:
+    visit(page, "Loops")
+    page.get_by_role("button", name="New loop").click()
+    for label, text in [("Name", "release"), ("Goal", "It is built"), ("Check", "test -e app.tar")]:
+        page.get_by_role("textbox", name=label).fill(text)
+    page.get_by_label("Do no work").check()
+    page.get_by_role("button", name="Start").click()
+    for action, status in [("Pause", "paused"), ("Go on", "running"), ("Pause", "paused")]:
+        page.get_by_role("button", name=action).click()
+        expect(page.locator(".row .badge")).to_have_text(status)
+    assert [loop["kind"] for loop in site.api("loops")] == ["watch"]
+    page.get_by_label("More for release").click()
+    page.get_by_role("button", name="Remove").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(page.get_by_text("No loops yet")).to_be_visible()
+
+
 @pytest.mark.parametrize("width", [1280, 360])
 def test_every_page_of_an_empty_home_loads_and_fits(page: Page, site: Site, width: int) -> None:
     links = page.locator("nav a").evaluate_all("links => links.map((link) => link.href)")

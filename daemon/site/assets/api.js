@@ -49,7 +49,8 @@ export async function send(method, path, body) {
   });
   if (response.status === 401) location.reload();
   const answer = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(answer?.error?.message ?? `the daemon answered ${response.status}`);
+  const message = answer?.error?.message ?? `the daemon answered ${response.status}`;
+  if (!response.ok) throw new Error(message, { cause: response.status });
   return answer;
 }
 
@@ -71,7 +72,7 @@ export function path(parts, ...values) {
  * @param {string} id
  * @param {string} after
  * @param {AbortSignal} signal
- * @param {{event: (event: SessionEvent) => void, connected: (isUp: boolean) => void}} on
+ * @param {{event: (event: SessionEvent) => void, broken: (isGone: boolean) => void}} on
  */
 export function follow(id, after, signal, on) {
   let [place, pause, retry] = [after, 250, 0];
@@ -85,17 +86,21 @@ export function follow(id, after, signal, on) {
     source = new EventSource(path`/api/sessions/${id}/events?after=${place}`);
     source.onopen = () => {
       pause = 250;
-      on.connected(true);
     };
     source.onmessage = (message) => {
       place = message.lastEventId || place;
       on.event(JSON.parse(message.data));
     };
-    source.onerror = () => {
+    source.onerror = async () => {
       source?.close();
-      on.connected(false);
+      // The stream does not say why it broke.
+      const fault = await get(path`sessions/${id}`).then(
+        () => null,
+        (error) => error,
+      );
+      on.broken(fault?.cause === 404);
       pause = Math.min(pause * 2, LONGEST_PAUSE);
-      retry = setTimeout(connect, pause);
+      if (fault?.cause !== 404) retry = setTimeout(connect, pause);
     };
   };
   signal.addEventListener("abort", connect);

@@ -52,11 +52,12 @@ function diff(lines) {
 }
 
 export class CallView {
-  #state = h("span", "state", h("span", "spinner"));
+  #state = h("span", "state");
   #output = h("div");
 
   /** @param {import("./api.js").ToolCall} call */
   constructor(call) {
+    this.start();
     const given = call.arguments;
     const subject =
       given.command ??
@@ -87,6 +88,10 @@ export class CallView {
       Object.keys(given).length > 0 && input,
       this.#output,
     );
+  }
+
+  start() {
+    fill(this.#state, h("span", "spinner"));
   }
 
   /** @param {string} outcome @param {string} text */

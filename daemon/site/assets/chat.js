@@ -48,11 +48,7 @@ export async function show({ root, args: [id], signal }) {
 /** @param {Composer} composer */
 function welcome(composer) {
   const offers = SUGGESTIONS.map((text) => button(text, () => composer.say(text)));
-  const help = h(
-    "p",
-    "muted",
-    "odek reads and writes files, runs commands in a sandbox, and asks before anything risky.",
-  );
+  const help = h("p", "muted", "odek reads and writes files, runs commands, and asks before anything risky.");
   return h(
     "div",
     "welcome",
@@ -122,7 +118,13 @@ class Conversation {
     this.#stayAtTheEnd(signal);
     follow(this.#id, String(page.after), signal, {
       event: (event) => this.#take(event),
-      connected: (isUp) => isUp || fill(this.#status, h("span", "spinner"), "Connection lost. Trying again…"),
+      broken: (isGone) =>
+        fill(
+          this.#status,
+          isGone
+            ? "This session was not saved, or has been deleted."
+            : [h("span", "spinner"), "Connection lost. Trying again…"],
+        ),
     });
     this.#describe()
       .then((session) => this.composer.offerChoices(session))
@@ -166,13 +168,13 @@ class Conversation {
       context,
       cost != null && money(cost),
       session.tainted && "has read outside content",
-      session.workspace,
+      session.workspace.split("/").slice(-2).join("/"),
     ];
     fill(this.#title, session.title || "Untitled");
     fill(
       this.#facts,
-      facts.map((fact) => fact && h("span", { title: fact }, fact)),
-    );
+      facts.map((fact) => fact && h("span", "", fact)),
+    ).title = session.workspace;
     return session;
   }
 

@@ -44,12 +44,13 @@ function draw(lines) {
 
 /** @param {string} text */
 function line(text) {
-  const [, time, rest] = /^(\d{4}-\d\d-\d\dT[\d:.]+Z) +(.*)/.exec(text) ?? [];
-  const level = rest?.startsWith("ERROR") ? "bad" : rest?.startsWith("WARN") ? "warn" : "";
+  const [, time, level, rest = text] =
+    /^(\d{4}-[\d-]+T[\d:.]+Z) +(?:([A-Z]+) [\w:]+: )?(.*)/.exec(text) ?? [];
+  const fields = rest.search(/ \w+=|$/);
   return h(
     "div",
-    level,
+    { ERROR: "bad", WARN: "warn" }[level] ?? "",
     time && h("time", { datetime: time, title: time }, new Date(time).toLocaleTimeString("en-GB")),
-    h("span", "", rest ?? text),
+    h("span", "", rest.slice(0, fields), h("span", "muted", rest.slice(fields))),
   );
 }

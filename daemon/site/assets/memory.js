@@ -33,7 +33,8 @@ export async function show({ root }) {
       [
         entry.source === "outside" && "after outside content",
         entry.pin && "pinned",
- entry.chat, entry.fault,
+        entry.chat,
+        entry.fault,
         entry.created && when(entry.created),
         entry.session && h("a", { href: path`#/chat/${entry.session}` }, "session"),
       ],

@@ -55,7 +55,7 @@ export async function show({ root, signal }) {
 /** @param {{version: string, uptime_seconds: number, today: {usage: import("./api.js").Usage, cost_usd: number | null}}} now */
 function drawFigures({ version, uptime_seconds, today: { usage, cost_usd } }) {
   return [
-    stat(`Version ${version}, up for`, duration(Math.max(1, uptime_seconds))),
+    stat(`Uptime of odek ${version}`, duration(Math.max(1, uptime_seconds))),
     stat("Tokens today", compact(usage.input + usage.output)),
     stat("Cost today", money(cost_usd)),
     stat("Cache hits today", share(usage.cache_read, usage.input)),

@@ -13,6 +13,9 @@ const TITLES = {
   shell: "Commands",
   web: "The web",
   mcp: "MCP servers",
+  memory: "Remembering",
+  skills: "Remembering",
+  knowledge: "Remembering",
   chat: "Conversation",
 };
 

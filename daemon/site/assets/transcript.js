@@ -83,6 +83,7 @@ export class Transcript {
       case "answer":
         this.#questions.get(item.call_id)?.replaceWith(h("p", "notice", Object(CHOICES)[item.choice]));
         this.#questions.delete(item.call_id);
+        this.#calls.get(item.call_id)?.start();
         return null;
       case "result":
         return this.#result(item);
@@ -122,6 +123,7 @@ export class Transcript {
     // A run that is taken up again asks again.
     this.#questions.get(question.call_id)?.remove();
     this.#questions.set(question.call_id, card);
+    this.#calls.get(question.call_id)?.finish("waiting", "");
     return card;
   }
 

@@ -1,3 +1,5 @@
 import { page } from "./widgets.js";
 /** @param {import("./widgets.js").View} view */
-export async function show({ root }) { page(root, "Usage", ""); }
+export async function show({ root }) {
+  page(root, "Usage", "");
+}

@@ -124,7 +124,8 @@ fn draft(messages: &[ChatMessage]) -> Answer<Draft> {
         let bytes = bytes.ok_or_else(|| Problem::invalid("an image must be a data: URL in Base64"))?;
         attachments.push((format!("image {number}"), bytes));
     }
-    Ok(Draft { task: last.text(), attachments, piped: Vec::new() })
+    // Clients put pages and documents into the message, so like piped text it cannot name files to attach.
+    Ok(Draft { task: String::new(), attachments, piped: last.text().into() })
 }
 
 struct Answering {

@@ -28,6 +28,7 @@ struct Prompt {
     attachments: Vec<Upload>,
     /// For a new session.
     profile: Option<String>,
+    /// These three hold for the session from the run that the message starts. A steered run keeps its own.
     provider: Option<String>,
     model: Option<String>,
     /// `disabled`, `low`, `medium` or `high`.

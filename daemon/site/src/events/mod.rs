@@ -174,8 +174,7 @@ impl Viewer {
             );
         }
         // A hub that has not looked again since the run began still takes the session for idle.
-        let is_running = live.is_running
-            || (live.seq <= seq && self.run.is_some() && self.service.runtime().run_of(&self.id).is_some());
+        let is_running = live.is_running || self.service.runtime().run_of(&self.id).is_some();
         if self.told_running.replace(is_running) != Some(is_running) {
             out.extend(frame(None, &json!({"type": "state", "running": is_running})).bytes());
         }
