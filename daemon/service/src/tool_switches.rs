@@ -56,7 +56,7 @@ impl Service {
                 && !(odek_tools::BACKGROUND.contains(&name) && has(&tools.disabled, "shell"));
             let enabled = is_allowed && !has(&tools.disabled, name);
             let is_switched_off = disabled_in(&config).iter().any(|listed| is_spelt(listed, name));
-            ToolSwitch { name, toolset, enabled, locked: !enabled && !(is_allowed && is_switched_off) }
+            ToolSwitch { name, toolset, enabled, locked: !is_allowed || !(enabled || is_switched_off) }
         });
         Ok(switches.collect())
     }
