@@ -195,6 +195,36 @@ def test_hostile_text_stays_text_and_fetches_nothing(page: Page, site: Site) -> 
     assert not any("bait" in path for path in site.model.fetched)
 
 
+def choose(page: Page, action: str) -> None:
+    page.get_by_label("Session actions").click()
+    page.get_by_role("button", name=action, exact=True).click()
+
+
+def test_a_session_is_found_renamed_exported_forked_and_deleted(page: Page, site: Site) -> None:
+    site.model.replies += [["Done."], ["The ferry leaves at nine"], ["It rains"]]
+    site.api("prompt", {"content": "Another matter", "wait": True})
+    id = site.api("prompt", {"content": "When do we go?", "wait": True})["session_id"]
+    site.api("prompt", {"content": "And the weather?", "session_id": id, "wait": True})
+    page.get_by_label("Search sessions").fill("ferries")
+    expect(page.locator(".sessions .excerpt")).to_contain_text("ferry")
+    page.locator(".sessions .list a").click()
+    choose(page, "Rename")
+    page.get_by_label("Title").fill("The <trip>")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("The <trip>")
+    with page.expect_download() as saved:
+        choose(page, "Export as Markdown")
+    assert "It rains" in saved.value.path().read_text()
+    page.get_by_label("Fork from here").first.click()
+    expect(page.locator(".markdown")).to_have_text(["The ferry leaves at nine"])
+    say(page, "And back?")
+    expect(page.locator(".markdown")).to_have_text(["The ferry leaves at nine", "Done."])
+    assert "ferry" in last_request(site) and "weather" not in last_request(site)
+    choose(page, "Delete")
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator(".sessions .title")).to_have_text(["The <trip>", "Another matter"])
+
+
 def test_a_long_session_opens_at_its_end_and_pages_back(page: Page, site: Site) -> None:
     page.goto(f"{site.base}/#/chat/{site.long_session(400)}")
     expect(page.locator(".end").last).to_be_in_viewport()

@@ -111,6 +111,22 @@ def test_a_loop_is_started_paused_and_removed(page: Page, site: Site) -> None:
     expect(page.get_by_text("No loops yet")).to_be_visible()
 
 
+def test_a_run_has_a_timeline_and_shows_in_the_charts(page: Page, site: Site) -> None:
+    site.model.replies.append([calls("shell", command="echo first")])
+    id = site.api("prompt", {"content": "One", "wait": True})["session_id"]
+    site.api("prompt", {"content": "Two", "session_id": id, "wait": True})
+    page.goto(f"{site.base}/#/chat/{id}")
+    page.get_by_label("Timeline of this run").first.click()
+    expect(page.locator(".span", has_text="echo first")).to_be_visible()
+    page.get_by_label("Run", exact=True).select_option(index=1)
+    expect(page.locator(".span", has_text="echo first")).to_have_count(0)
+    visit(page, "Usage")
+    expect(page.locator(".stat strong")).to_have_text(["3", "7.7K", "–", "75%"])
+    expect(page.locator(".legend").first).to_contain_text("Cached 5.4K")
+    page.locator(".bars").first.press("ArrowLeft")
+    expect(page.locator(".legend").first).to_contain_text("Cached 0")
+
+
 @pytest.mark.parametrize("width", [1280, 360])
 def test_every_page_of_an_empty_home_loads_and_fits(page: Page, site: Site, width: int) -> None:
     links = page.locator("nav a").evaluate_all("links => links.map((link) => link.href)")

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use odek_core::{End, Entry, Header, Record};
 use odek_runtime::{EventKind, RunHandle};
+use odek_store::{Store, StoreError};
 
 use crate::{Service, ServiceError};
 
@@ -16,6 +17,8 @@ pub struct Excerpt {
     /// The number of the last record that was read, and where in the journal it ends.
     pub seq: u64,
     pub offset: u64,
+    /// The replies among those that were read.
+    steps: u32,
 }
 
 pub struct RunState {
@@ -62,6 +65,11 @@ impl Service {
         .await
     }
 
+    /// How many replies there are up to record number `seq`.
+    pub async fn steps_until(&self, id: &str, seq: u64) -> Result<u32, ServiceError> {
+        Ok(self.read_records(id, 0, move |_, entry| entry.seq < seq).await?.steps)
+    }
+
     /// `take` says whether to read on.
     async fn read_records(
         &self,
@@ -71,10 +79,12 @@ impl Service {
     ) -> Result<Excerpt, ServiceError> {
         let id = id.to_owned();
         self.off_thread(move |store| {
-            let (mut reader, mut excerpt) =
-                (store.reader(&id, offset)?, Excerpt { offset, ..Excerpt::default() });
-            while let Some(entry) = reader.next_before(u64::MAX)? {
-                (excerpt.seq, excerpt.offset) = (entry.seq, reader.offset());
+            let (mut next, mut excerpt) =
+                (records_from(store, &id, offset)?, Excerpt { offset, ..Excerpt::default() });
+            while let Some((entry, offset)) = next()? {
+                // A fork's own header has no number.
+                (excerpt.seq, excerpt.offset) = (excerpt.seq.max(entry.seq), offset);
+                excerpt.steps += u32::from(matches!(entry.record, Record::Reply(_)));
                 if !take(&mut excerpt, entry) {
                     break;
                 }
@@ -139,4 +149,16 @@ impl RunState {
         };
         Self { status, end: None, handle: Some(run) }
     }
+}
+
+type Next = Box<dyn FnMut() -> Result<Option<(Entry, u64)>, StoreError>>;
+
+/// Each with the offset after it. From the start, a fork's inherited records come first.
+fn records_from(store: &Store, id: &str, offset: u64) -> Result<Next, StoreError> {
+    if offset == 0 {
+        let mut records = store.records(id)?;
+        return Ok(Box::new(move || Ok(records.read()?.map(|entry| (entry, records.offset())))));
+    }
+    let mut reader = store.reader(id, offset)?;
+    Ok(Box::new(move || Ok(reader.next_before(u64::MAX)?.map(|entry| (entry, reader.offset())))))
 }

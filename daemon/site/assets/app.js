@@ -34,7 +34,10 @@ const GROUPS = {
   ],
 };
 /** @type {Entry[]} */
-const PAGES = [...Object.values(GROUPS).flat()];
+const PAGES = [
+  ...Object.values(GROUPS).flat(),
+  ["timeline", "Timeline", "clock", () => import("./timeline.js")],
+];
 
 const waiting = h("span", { class: "count", title: "Calls that wait for you" });
 const main = h("main", { tabindex: -1 });

@@ -113,7 +113,7 @@ class Conversation {
   async open(signal) {
     const page = await get(path`sessions/${this.#id}/messages`);
     for (const item of page.items) this.#transcript.add(item);
-    this.#last = page.items.at(-1);
+    this.#last = page.items.findLast(isStep);
     this.#offerEarlier(page);
     this.#stayAtTheEnd(signal);
     follow(this.#id, String(page.after), signal, {
@@ -200,7 +200,7 @@ class Conversation {
   /** @param {import("./api.js").Item} item */
   #add(item) {
     this.#transcript.add(item);
-    this.#last = item;
+    if (isStep(item)) this.#last = item;
     for (const receipt of item.type === "user" ? item.receipts : []) {
       this.#taken.add(receipt);
       this.#queued.get(receipt)?.element.remove();
@@ -223,14 +223,19 @@ class Conversation {
   }
 
   #showStatus() {
-    const [last, resume] = [
-      this.#last,
-      button("Resume", () => send("POST", path`sessions/${this.#id}/resume`)),
-    ];
-    if (last?.type === "end") return fill(this.#status, last.status !== "ok" && !this.#isRunning && resume);
+    const last = this.#last;
     if (this.#isRunning)
       return fill(this.#status, last?.type !== "question" && [h("span", "spinner"), "Working…"]);
+    const resume = button("Resume", () => send("POST", path`sessions/${this.#id}/resume`));
+    if (last?.type === "end") return fill(this.#status, last.status !== "ok" && resume);
+    // An approval outlives its daemon, and the answer takes the run up.
+    if (!last || (last.type === "question" && last.tool !== "clarify")) return fill(this.#status);
     this.#transcript.settle();
-    return fill(this.#status, last && last.type !== "question" && ["This run did not finish.", resume]);
+    return fill(this.#status, "This run did not finish.", resume);
   }
+}
+
+/** A fork may end with the opening of a run that it does not have. @param {import("./api.js").Item} item */
+function isStep(item) {
+  return item.type !== "run" && item.type !== "notice";
 }

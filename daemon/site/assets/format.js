@@ -17,7 +17,7 @@ export const count = (number, noun) => `${compact(number)} ${noun}${number === 1
 
 /** @param {number | null | undefined} dollars */
 export const money = (dollars) =>
-  dollars == null ? "–" : `$${dollars.toFixed(dollars && dollars < 0.1 ? 4 : 2)}`;
+  dollars == null ? "–" : `$${dollars.toFixed(dollars && dollars < 0.01 ? 4 : 2)}`;
 
 /** @param {number} part @param {number} whole */
 export const share = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : "–");

@@ -2,7 +2,18 @@
 
 import { every, get, path, send } from "./api.js";
 import { h, icon } from "./dom.js";
-import { confirm, menu, painter, searchBox, tone, when } from "./widgets.js";
+import {
+  confirm,
+  field,
+  formDialog,
+  iconButton,
+  menu,
+  painter,
+  searchBox,
+  toast,
+  tone,
+  when,
+} from "./widgets.js";
 
 /** @typedef {{id: string, title: string, status: string, origin: string, updated_at: string, excerpt?: string}} Session */
 
@@ -53,13 +64,32 @@ function entry({ id, title, status, origin, updated_at, excerpt }, current) {
   );
 }
 
+/** @param {string} id @param {number} [after] */
+async function fork(id, after) {
+  location.hash = path`#/chat/${(await send("POST", path`sessions/${id}/fork`, { after })).id}`;
+  toast("This is the fork. The original stays as it was.");
+}
+
 /** @param {string} id @param {() => string} title @param {() => Promise<unknown>} refresh */
 export function sessionMenu(id, title, refresh) {
-  const remove = async () => {
-    await send("DELETE", path`sessions/${id}`);
-    location.hash = "#/chat";
+  const address = path`sessions/${id}`;
+  const rename = () => {
+    const box = h("input", { value: title(), maxlength: 200 });
+    formDialog("Rename this session", "Rename", [field("Title", box)], () =>
+      send("PATCH", address, { title: box.value }).then(refresh),
+    );
+    box.select();
   };
+  /** @param {string} format */
+  const save = (format) => () =>
+    h("a", { href: `/api/${address}/export?format=${format}`, download: true }).click();
+  const remove = () => send("DELETE", address).then(() => location.assign("#/chat"));
   return menu("Session actions", [
+    ["Rename", rename],
+    ["Fork", () => fork(id)],
+    ["Timeline", () => location.assign(path`#/timeline/${id}`)],
+    ["Export as Markdown", save("markdown")],
+    ["Export as JSON", save("json")],
     [
       "Delete",
       () => confirm("Delete this session?", "Its messages and files go for good.", "Delete", remove),
@@ -69,5 +99,8 @@ export function sessionMenu(id, title, refresh) {
 
 /** @param {string} id @param {import("./api.js").Item} end */
 export function runActions(id, end) {
-  return [];
+  return [
+    iconButton("fork", "Fork from here", () => fork(id, end.seq)),
+    iconButton("clock", "Timeline of this run", () => location.assign(path`#/timeline/${id}/${end.at}`)),
+  ];
 }

@@ -1,6 +1,7 @@
 //! The routes under `/api`. Each handler converts its request, calls the service, and converts the answer.
 
 mod approvals;
+mod journals;
 mod loops;
 mod operations;
 mod recall;
@@ -19,6 +20,7 @@ pub(crate) fn routes(routes: &mut Routes) {
     for add in [
         runs::routes,
         sessions::routes,
+        journals::routes,
         approvals::routes,
         schedules::routes,
         operations::routes,

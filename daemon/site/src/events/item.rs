@@ -55,10 +55,7 @@ pub(crate) fn item(Entry { seq, at, record }: Entry) -> Option<Value> {
 }
 
 fn user(message: &UserMessage) -> Value {
-    // The time is put there for the model.
-    let stamped = message.text.strip_prefix("[local time: ").and_then(|rest| rest.split_once("] "));
-    let text = stamped.map_or(message.text.as_str(), |(_, text)| text);
-    json!({"text": text, "attachments": message.attached_names().collect::<Vec<_>>(), "receipts": message.receipts})
+    json!({"text": message.words(), "attachments": message.attached_names().collect::<Vec<_>>(), "receipts": message.receipts})
 }
 
 fn reply(reply: &Reply) -> Value {
