@@ -11,7 +11,7 @@ import { button, iconButton, toast } from "./widgets.js";
 const SUGGESTIONS = [
   "What can you do?",
   "Summarise the files in your workspace",
-  "Remind me in an hour to take a break",
+  "Remember that I prefer short answers",
 ];
 const NEAR_THE_END = 80;
 

@@ -139,3 +139,27 @@ fn an_edited_job_keeps_its_id_history_and_destination() {
     assert_eq!([&edited["id"], &edited["cron"], &edited["deliver"]], [&id, &Value::Null, &json!("stdout")]);
     assert_eq!(site.get("/api/schedules/brief/history")[0]["outcome"], "ok");
 }
+
+#[test]
+fn viewers_and_chat_clients_that_leave_take_their_streams_and_unsaved_runs_along() {
+    let rig = Rig::new([says("hi"), says("never").held_by(&Latch::default())]);
+    rig.configure(json!({"web": {"requests_per_minute": 100_000}}));
+    let site = Site::open(&rig, &[]);
+    let (run, session) = site.prompt("Hello");
+    site.ended(&run);
+    let mut viewers: Vec<_> =
+        (0..50).map(|_| site.with(&format!("GET /api/sessions/{session}/events"), &[], "")).collect();
+    viewers.iter_mut().for_each(|viewer| drop(viewer.event("end")));
+    rig.write(rig.home.join("odek/default/notes.txt"), "private");
+    let chat =
+        json!({"model": "odek", "stream": true, "messages": [{"role": "user", "content": "@notes.txt"}]});
+    viewers.push(site.send("POST /v1/chat/completions", chat).is(200));
+    assert_eq!(rig.model.request(1).said_by("user"), ["@notes.txt"]);
+    let shows = |lines: [&str; 2]| {
+        let metrics = site.with("GET /metrics", &[], "").text();
+        lines.iter().all(|line| metrics.contains(line))
+    };
+    wait_until("all are there", || shows(["odek_event_streams 50\n", "odek_runs_active 1\n"]));
+    drop(viewers);
+    wait_until("all have gone", || shows(["odek_event_streams 0\n", "odek_runs_active 0\n"]));
+}

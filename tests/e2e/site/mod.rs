@@ -13,20 +13,20 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-struct Site {
+pub struct Site {
     addr: String,
     token: String,
 }
 
 /// Its body is still to be read.
-struct Answer {
+pub struct Answer {
     status: u16,
     head: String,
     body: BufReader<TcpStream>,
 }
 
 impl Site {
-    fn open(rig: &Rig, flags: &[&str]) -> Self {
+    pub fn open(rig: &Rig, flags: &[&str]) -> Self {
         let opened = rig.odek(&[&["serve", "--json", "--addr", "127.0.0.1:0"], flags].concat()).ok().json();
         Self {
             addr: opened["addr"].as_str().unwrap().into(),
@@ -57,12 +57,12 @@ impl Site {
         )
     }
 
-    fn send(&self, line: &str, body: Value) -> Answer {
+    pub fn send(&self, line: &str, body: Value) -> Answer {
         self.with(line, &[], &body.to_string())
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub fn get(&self, path: &str) -> Value {
         self.with(&format!("GET {path}"), &[], "").is(200).json()
     }
 
@@ -81,7 +81,7 @@ impl Site {
 
 impl Answer {
     #[track_caller]
-    fn is(self, status: u16) -> Self {
+    pub fn is(self, status: u16) -> Self {
         assert!(self.status == status, "expected {status}:\n{}{}", self.head.clone(), self.text());
         self
     }

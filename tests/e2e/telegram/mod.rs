@@ -9,6 +9,7 @@ mod media;
 mod memories;
 mod outages;
 mod setup;
+mod site;
 
 use bot_api::*;
 use serde_json::{Value, json};
