@@ -19,6 +19,7 @@ mod history;
 mod inspection;
 mod job_edits;
 mod jobs;
+mod journal;
 mod locating;
 mod maintenance;
 mod media;
@@ -38,6 +39,7 @@ mod spending;
 mod switch;
 mod tool_switches;
 mod transcript;
+mod undo;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -63,6 +65,7 @@ pub use display::{DisplaySettings, InteractionMode};
 pub use error::ServiceError;
 pub use events::EventTarget;
 pub use jobs::{AddedJob, NewJob};
+pub use journal::{Branch, Forked, Format, Verified};
 pub use models::ModelChain;
 pub use odek_models::{AccountQuota, Catalog};
 pub use policy::Checked;
@@ -73,9 +76,10 @@ pub use saying::{Accepted, Said};
 pub use servers::ListedServer;
 pub use sessions::{Cleaned, Listed};
 pub use settings::SurfaceCheck;
-pub use spending::Spending;
+pub use spending::{Spending, Stats};
 pub use tool_switches::ToolSwitch;
 pub use transcript::{Excerpt, RunState};
+pub use undo::{Undo, Undone, UndoneFile};
 
 pub struct Service {
     home: Home,
