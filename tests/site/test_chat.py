@@ -225,6 +225,19 @@ def test_a_session_is_found_renamed_exported_forked_and_deleted(page: Page, site
     expect(page.locator(".sessions .title")).to_have_text(["The <trip>", "Another matter"])
 
 
+def test_on_a_phone_sessions_and_pages_are_in_drawers(page: Page, site: Site) -> None:
+    site.api("prompt", {"content": "Earlier", "wait": True})
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.get_by_role("button", name="Sessions").click()
+    page.get_by_role("link", name="Earlier").click()
+    expect(page.get_by_text("Done.")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Send")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Pages").click()
+    page.get_by_role("link", name="Grants").click()
+    expect(page.get_by_text("Nothing is granted")).to_be_in_viewport()
+    expect(page.get_by_role("navigation")).to_be_hidden()
+
+
 def test_a_long_session_opens_at_its_end_and_pages_back(page: Page, site: Site) -> None:
     page.goto(f"{site.base}/#/chat/{site.long_session(400)}")
     expect(page.locator(".end").last).to_be_in_viewport()

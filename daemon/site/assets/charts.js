@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 /** A round number that is no smaller. @param {number} most */
 function ceiling(most) {
   const power = 10 ** Math.floor(Math.log10(most || 1));
-  return power * ([1, 2, 4, 6, 8].find((step) => step * power >= most) ?? 10);
+  return power * ([1, 1.2, 1.6, 2, 3, 4, 6, 8].find((step) => step * power >= most) ?? 10);
 }
 
 /** @param {number[]} numbers */
