@@ -259,3 +259,26 @@ def test_a_browser_signs_in_with_the_token_and_out_again(browser: Browser, site:
             expect(page.get_by_text(answer)).to_be_visible()
         page.get_by_label("Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_a_waiting_message_outlives_a_reload_and_a_stop(page: Page, site: Site) -> None:
+    never = Event()
+    site.model.replies.append(["Looking. ", never])
+    say(page, "Begin")
+    expect(page.get_by_text("Looking")).to_be_visible()
+    say(page, "Use metres")
+    expect(page.locator(".queue")).to_have_text("Use metres")
+    page.reload()
+    expect(page.locator(".queue")).to_have_text("Use metres")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Use metres")
+    never.set()
+
+
+def test_the_model_picker_goes_back(page: Page, site: Site) -> None:
+    say(page, "Begin")
+    for turn, model in enumerate(["mock/deep", "mock/swift"], 1):
+        expect(page.locator(".end")).to_have_count(turn)
+        page.get_by_label("Model").select_option(label=model)
+        say(page, "Again")
+        expect(page.locator(".end").nth(turn)).to_contain_text(model)

@@ -26,6 +26,6 @@ pub use destinations::Addresses;
 pub use gate::{Decision, Gate, Scene};
 pub use guard::{fence, injection_in, unfenced};
 pub use mandate::Mandate;
-pub use redact::{RedactedStream, Redactor};
+pub use redact::{RedactedStream, Redactor, WEB_TOKEN_PREFIX};
 pub use review::Review;
 pub use settings::PolicySettings;

@@ -31,6 +31,8 @@ const PINNED: &str = "pinned";
 const ADDRESS_WITHHELD: &str = "address_withheld";
 /// Whether the last run wanted a sandbox. A setting overrules it, so it is not inherited as `sandbox`.
 pub(crate) const SANDBOX_PIN: &str = "wanted_sandbox";
+/// Set by a caller whose flags are not a choice for the session: the next turn is sandboxed again.
+pub const LENT_FLAGS: &str = "lent_flags";
 
 /// Whoever names a model for one command may have named a private one, so no switch moves the session.
 pub fn names_a_model(sources: &Sources) -> bool {
@@ -114,6 +116,7 @@ pub(crate) fn bequeathed(
     }
     tree::merge(&mut inherited, &json!({"base_url": sources.client_variable("base_url")}));
     tree::merge(&mut inherited, given);
+    let wants_sandbox = wants_sandbox || inherited[LENT_FLAGS] == true;
     tree::merge(
         &mut inherited,
         &json!({"provider": provider, "model": model, PINNED: pinned, SANDBOX_PIN: wants_sandbox}),

@@ -36,7 +36,7 @@ pub use checkpoint::undo_scope;
 pub use command::{Executed, OwnCommand};
 pub use error::RunError;
 pub use guard::{Guard, GuardSettings, Scanned, Scope};
-pub use inheritance::{handed_down, names_a_model, pinned_model};
+pub use inheritance::{LENT_FLAGS, handed_down, names_a_model, pinned_model};
 pub use lineage::Lineage;
 pub use odek_mcp::{ALL as MCP, McpSettings};
 pub use odek_models::Progress;

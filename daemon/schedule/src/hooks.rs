@@ -64,10 +64,14 @@ impl Scheduler {
     /// Returns once it would survive a power cut, and says whether it had come before.
     pub async fn take_hook(
         self: &Arc<Self>,
-        hook: Hook,
+        mut hook: Hook,
         body: &str,
     ) -> Result<(Receipt, bool), ScheduleError> {
         let (mut book, now) = (self.current().await?, Utc::now());
+        let redactor = Redactor::of(self.around.sources(None, self.around.home.path())?.0.secrets());
+        for label in [&mut hook.event, &mut hook.repo, &mut hook.alert_name] {
+            redactor.redact_in_place(label);
+        }
         let earlier = self.receipts().await?;
         if let Some(first) = earlier.iter().find(|receipt| receipt.is_repeated_by(&hook, now)) {
             return Ok((first.clone(), true));
@@ -85,7 +89,7 @@ impl Scheduler {
             state.waiting.push(id.clone());
             entered.set_state(job, state);
         }
-        self.write_payload(&id, body).await?;
+        self.write_payload(&id, body, redactor).await?;
         let receipt = Receipt { id, at: now, hook, jobs };
         entered.put(&format!("{RECEIPTS}{}", receipt.id), &receipt);
         entered.commit(&mut book).await?;
@@ -141,10 +145,8 @@ impl Scheduler {
         self.around.home.path().join(FOLDER).join(format!("{id}.json"))
     }
 
-    async fn write_payload(&self, id: &str, body: &str) -> Result<(), ScheduleError> {
-        let (sources, _) = self.around.sources(None, self.around.home.path())?;
-        let (redactor, body, path) =
-            (Redactor::of(sources.secrets()), body.to_owned(), self.payload_file(id));
+    async fn write_payload(&self, id: &str, body: &str, redactor: Redactor) -> Result<(), ScheduleError> {
+        let (body, path) = (body.to_owned(), self.payload_file(id));
         let file = path.clone();
         let write = move || {
             let mut text = redactor.redact(&body).into_owned();

@@ -65,7 +65,8 @@ impl Offer {
     async fn make(&self) -> Result<(RunHandle, bool), ServiceError> {
         let turn = Turn::Say { id: self.session_id.clone(), message: self.message.clone() };
         match self.service.start_and_wake(self.caller.clone(), Start::new(turn, self.presence)).await {
-            Err(ServiceError::Run(RunError::Busy(id))) => {
+            // One who waits wants its own answer, and no question of another's run in its way.
+            Err(ServiceError::Run(RunError::Busy(id))) if self.presence != Presence::Waiting => {
                 let run = self.service.runtime.run_of(&id).ok_or(RunError::Busy(id))?;
                 run.steer(self.message.clone());
                 Ok((run, true))

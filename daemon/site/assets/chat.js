@@ -113,6 +113,7 @@ class Conversation {
   async open(signal) {
     const page = await get(path`sessions/${this.#id}/messages`);
     for (const item of page.items) this.#transcript.add(item);
+    this.#recallQueue(page.items);
     this.#last = page.items.findLast(isStep);
     this.#offerEarlier(page);
     this.#stayAtTheEnd(signal);
@@ -182,8 +183,26 @@ class Conversation {
   #sent(receipt, text, names) {
     if (!this.#taken.has(receipt)) {
       this.#queued.set(receipt, { text, element: this.#queue.appendChild(bubble(text, names)) });
+      this.#keepQueue();
     }
     this.scroller.scrollTo(0, this.scroller.scrollHeight);
+  }
+
+  /** Until a run takes them they are in no journal, so the tab keeps them across a reload. */
+  #keepQueue() {
+    const waiting = [...this.#queued].map(([receipt, { text }]) => [receipt, text]);
+    sessionStorage.setItem(`queue:${this.#id}`, JSON.stringify(waiting));
+  }
+
+  /** @param {import("./api.js").Item[]} items */
+  #recallQueue(items) {
+    for (const receipt of items.flatMap((item) => (item.type === "user" ? item.receipts : [])))
+      this.#taken.add(receipt);
+    /** @type {[number, string][]} */
+    const waiting = JSON.parse(sessionStorage.getItem(`queue:${this.#id}`) ?? "[]");
+    for (const [receipt, text] of waiting) this.#sent(receipt, text, []);
+    this.#keepQueue();
+    if (this.#queued.size && items.findLast(isStep)?.type === "end") this.#handBack();
   }
 
   /** @param {import("./api.js").SessionEvent} event */
@@ -204,7 +223,7 @@ class Conversation {
     for (const receipt of item.type === "user" ? item.receipts : []) {
       this.#taken.add(receipt);
       this.#queued.get(receipt)?.element.remove();
-      this.#queued.delete(receipt);
+      if (this.#queued.delete(receipt)) this.#keepQueue();
     }
     if (item.type === "end") this.#describe().catch(() => {});
     if (item.type === "end" && item.status === "cancelled" && this.#queued.size) this.#handBack();
@@ -219,6 +238,7 @@ class Conversation {
         .join("\n"),
     );
     this.#queued.clear();
+    this.#keepQueue();
     fill(this.#queue);
   }
 

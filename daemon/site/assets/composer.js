@@ -147,6 +147,9 @@ export class Composer {
   #post(content, attachments) {
     const [, provider, model] = /^([^/]+)\/(.+)/.exec(this.#model.value) ?? [];
     const [profile, thinking] = [this.#chosenProfile(), this.#thinking.value || undefined];
+    // A choice holds for the session, so going back has to be said too.
+    if (model) this.#model.options[0].value = this.#model.options[0].text;
+    if (thinking) this.#thinking.options[0].disabled = true;
     return send("POST", "prompt", {
       content,
       attachments,

@@ -21,6 +21,8 @@ pub(crate) struct Call {
     pub segments: Vec<String>,
     pub query: String,
     pub body: Bytes,
+    /// Ends once the client has its response's head, or has gone. A handler goes on either way.
+    pub awaited: tokio::sync::oneshot::Receiver<()>,
 }
 
 pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {

@@ -42,7 +42,7 @@ impl Token {
             }
             let mut random = [0; 32];
             getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-            let made = Self { token: hex::encode(random) };
+            let made = Self { token: format!("{}{}", odek_policy::WEB_TOKEN_PREFIX, hex::encode(random)) };
             stored::write(path, VERSION, &made).map(|()| made)
         };
         settle().map_err(|source| SiteError::File { path: path.into(), source })

@@ -65,7 +65,9 @@ async fn answer(served: Arc<Served>, route: Arc<Route>, request: Request) -> Ans
     let client = served.admit(&request, route.access)?;
     let (mut parts, body) = request.into_parts();
     let segments = RawPathParams::from_request_parts(&mut parts, &()).await.map_err(Problem::invalid)?;
+    let (_waiting, awaited) = tokio::sync::oneshot::channel();
     let call = Call {
+        awaited,
         service: Arc::clone(&served.service),
         served: Arc::clone(&served),
         client,

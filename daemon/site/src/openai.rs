@@ -31,8 +31,8 @@ struct Completion {
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     temperature: Option<f64>,
-    #[serde(alias = "max_completion_tokens")]
     max_tokens: Option<u32>,
+    max_completion_tokens: Option<u32>,
     /// Only 1.
     n: Option<u32>,
     /// Only `auto` or `none`: the agent calls its own tools, never the client's.
@@ -88,7 +88,7 @@ async fn complete(call: Call) -> Answer<Response> {
     }
     call.count_prompt()?;
     let mut caller = call.caller(Some(request.model.as_str()).filter(|name| *name != DEFAULT_MODEL))?;
-    let limits = json!({"max_output_tokens": request.max_tokens.filter(|tokens| *tokens > 0)});
+    let limits = json!({"max_output_tokens": request.max_completion_tokens.or(request.max_tokens).filter(|tokens| *tokens > 0)});
     tree::merge(&mut caller.options, &json!({"temperature": request.temperature, "limits": limits}));
     let turn = Turn::New { draft: draft(&request.messages)?, save: false };
     let (run, attached) = call.service.start(caller, Start::new(turn, Presence::Waiting)).await?;
@@ -96,7 +96,13 @@ async fn complete(call: Call) -> Answer<Response> {
     let head = json!({"id": format!("chatcmpl-{}", attached.header.id), "created": chrono::Utc::now().timestamp(), "model": request.model});
     let with_usage = request.stream_options.is_some_and(|options| options.include_usage);
     let answering = Answering { attached, run, head, with_usage, separator: "" };
-    if request.stream == Some(true) { Ok(answering.streamed()) } else { answering.whole().await }
+    if request.stream == Some(true) {
+        return Ok(answering.streamed());
+    }
+    tokio::select! {
+        whole = answering.whole() => whole,
+        _ = call.awaited => Err(Problem::invalid("the client has gone")),
+    }
 }
 
 impl ChatMessage {
@@ -119,13 +125,27 @@ fn draft(messages: &[ChatMessage]) -> Answer<Draft> {
         earlier.iter().map(|message| format!("{}: {}\n\n", message.role, message.text())).collect();
     let mut attachments =
         Vec::from_iter((!history.is_empty()).then(|| ("the conversation so far".into(), history.into())));
-    for (url, number) in last.parts().filter_map(|part| part["image_url"]["url"].as_str()).zip(1..) {
+    for (part, number) in
+        messages.iter().flat_map(ChatMessage::parts).filter(|part| !part["text"].is_string()).zip(1..)
+    {
+        let url = part["image_url"]["url"].as_str().or(part["file"]["file_data"].as_str()).unwrap_or("");
         let bytes = url.split_once(";base64,").and_then(|(_, data)| BASE64_STANDARD.decode(data).ok());
-        let bytes = bytes.ok_or_else(|| Problem::invalid("an image must be a data: URL in Base64"))?;
-        attachments.push((format!("image {number}"), bytes));
+        let bytes = bytes.ok_or_else(|| {
+            Problem::invalid("a part must be text, or an image or a file as a data: URL in Base64")
+        })?;
+        let name = part["file"]["filename"]
+            .as_str()
+            .map_or(format!("image {number}"), |name| odek_core::preview(name, 200));
+        attachments.push((name, bytes));
     }
+    let words = Some(last.text())
+        .filter(|text| !text.trim().is_empty() || last.parts().all(|part| part["text"].is_string()));
     // Clients put pages and documents into the message, so like piped text it cannot name files to attach.
-    Ok(Draft { task: String::new(), attachments, piped: last.text().into() })
+    Ok(Draft {
+        task: String::new(),
+        attachments,
+        piped: words.unwrap_or("(no words, only the files)".into()).into(),
+    })
 }
 
 struct Answering {

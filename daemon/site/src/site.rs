@@ -54,6 +54,19 @@ pub struct Opening {
     pub new_token: bool,
 }
 
+impl Opening {
+    /// With no flag, an open site is only asked for its address.
+    fn is_bare(&self) -> bool {
+        let is_unset =
+            |leaf: &serde_json::Value| leaf.is_null() || leaf.as_array().is_some_and(Vec::is_empty);
+        self.addr.is_none()
+            && self.log_file.is_none()
+            && self.trusted_proxies.is_empty()
+            && !self.new_token
+            && tree::leaves(&self.caller.options).iter().all(|(_, leaf)| is_unset(leaf))
+    }
+}
+
 pub struct Opened {
     pub url: String,
     pub addr: SocketAddr,
@@ -152,6 +165,11 @@ impl Site {
     pub async fn open(&self, opening: Opening) -> Result<Opened, SiteError> {
         let (mut state, settings) = (self.state.lock().await, self.settings(&opening.caller)?);
         self.service.sources(opening.caller.clone(), self.service.home().path())?;
+        if let Some((_, served)) =
+            state.open.as_ref().filter(|(_, served)| opening.is_bare() && served.settings.web == settings.web)
+        {
+            return Ok(served.opened());
+        }
         let tools = &opening.caller.options["tools"];
         let named = tree::strings(tools).into_iter().map(|(_, name)| name);
         named.filter(|name| !name.contains("__")).try_for_each(Service::require_tool)?;
@@ -238,6 +256,9 @@ fn for_runs(caller: &Caller) -> Caller {
     let (mut options, variable) = (caller.options.clone(), odek_proto::PROFILE_VARIABLE);
     if options["profile"].is_null() {
         tree::set(&mut options, "profile", caller.environment.get(variable).unwrap_or("").into());
+    }
+    if options["sandbox"] == false {
+        tree::set(&mut options, odek_runtime::LENT_FLAGS, true.into());
     }
     let environment = caller.environment.iter().filter(|(name, _)| *name != variable).collect();
     Caller { origin: Origin("web".into()), directory: caller.directory.clone(), environment, options }

@@ -127,8 +127,10 @@ fn describe(call: &Call, source: Source, payload: &Value) -> Hook {
     let id = dialect.ids.iter().map(|name| call.header(name)).find(|id| !id.is_empty());
     Hook {
         source,
-        delivery_id: id
-            .map_or_else(|| hex::encode(Sha256::digest(&call.body)), |id| preview(id, LABEL_CHARACTERS)),
+        delivery_id: id.map_or_else(
+            || hex::encode(Sha256::new_with_prefix(&event).chain_update(&call.body).finalize()),
+            |id| preview(id, LABEL_CHARACTERS),
+        ),
         is_digest: id.is_none(),
         event: preview(&event, LABEL_CHARACTERS),
         repo: preview(

@@ -163,3 +163,41 @@ fn viewers_and_chat_clients_that_leave_take_their_streams_and_unsaved_runs_along
     drop(viewers);
     wait_until("all have gone", || shows(["odek_event_streams 0\n", "odek_runs_active 0\n"]));
 }
+
+#[test]
+fn a_chat_client_that_hangs_up_before_a_whole_answer_stops_its_run() {
+    let rig = Rig::new([says("never").held_by(&Latch::default())]);
+    rig.configure(json!({"web": {"requests_per_minute": 100_000}}));
+    let site = Site::open(&rig, &[]);
+    let file = json!({"type": "file", "file": {"filename": "a.txt", "file_data": "data:text/plain;base64,cGx1bXM="}});
+    let chat = json!({"model": "odek", "max_tokens": 900, "max_completion_tokens": 900, "messages": [{"role": "user", "content": [file]}]}).to_string();
+    let mut client = TcpStream::connect(&site.addr).unwrap();
+    let head = format!(
+        "host: {}\r\nauthorization: Bearer {}\r\ncontent-length: {}",
+        site.addr,
+        site.token,
+        chat.len()
+    );
+    write!(client, "POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{chat}").unwrap();
+    assert_has(&rig.model.request(0).text, "plums");
+    drop(client);
+    wait_until("it has stopped", || site.get("/api/runs") == json!([]));
+}
+
+#[test]
+fn one_who_would_wait_is_refused_by_a_busy_session_and_a_runs_events_are_its_own() {
+    let latch = Latch::default();
+    let rig = Rig::new([says("first").held_by(&latch), says("second")]);
+    let site = Site::open(&rig, &[]);
+    let (run, session) = site.prompt("Hello");
+    let more =
+        || site.send("POST /api/prompt", json!({"content": "More", "session_id": session, "wait": true}));
+    more().is(409);
+    latch.open();
+    site.ended(&run);
+    let second = more().is(202).json()["run_id"].as_str().unwrap().to_owned();
+    assert_eq!(
+        site.with(&format!("GET /api/runs/{second}/events?after=0"), &[], "").event("end").1["text"],
+        "second"
+    );
+}

@@ -75,3 +75,30 @@ fn an_open_address_is_warned_of_and_a_bad_flag_leaves_the_site_as_it_was() {
     rig.odek(&["serve"]).fails_with("cannot use web.token");
     site.get("/api/runs");
 }
+
+#[test]
+fn a_session_is_sandboxed_again_after_a_turn_on_a_site_without_a_sandbox() {
+    let rig = Rig::scripted(|_| says("hi"));
+    let (session, site) = (rig.session("Hello"), Site::open(&rig, &["--no-sandbox"]));
+    site.send("POST /api/prompt", json!({"content": "More", "session_id": session, "wait": true}))
+        .is(202)
+        .text();
+    rig.odek(&["continue", "--id", &session, "Again"]).ok();
+    let items = site.get(&format!("/api/sessions/{session}/messages"))["items"].as_array().unwrap().clone();
+    assert_eq!(
+        items.iter().filter_map(|item| item["sandboxed"].as_bool()).collect::<Vec<_>>(),
+        [true, false, true]
+    );
+    assert!(!json!(items).to_string().contains("lent_flags"));
+}
+
+#[test]
+fn asking_for_the_address_again_changes_nothing_and_a_pasted_one_gives_no_token_away() {
+    let rig = Rig::new([says("hi")]);
+    let site = Site::open(&rig, &["--no-tool", "shell"]);
+    let again = rig.odek(&["serve", "--json"]).ok().json();
+    assert_eq!(again["addr"], site.addr);
+    site.ended(&site.prompt(again["url"].as_str().unwrap()).0);
+    let request = rig.model.request(0);
+    assert!(!request.tool_names().contains(&"shell") && !request.text.contains(&site.token[8..]));
+}

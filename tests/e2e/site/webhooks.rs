@@ -108,3 +108,14 @@ fn deliveries_wait_in_order_behind_a_run_and_outlive_a_crash() {
         assert_has(&request.said_by("user").concat(), &format!("\"{id}\""));
     }
 }
+
+#[test]
+fn the_same_body_under_another_event_is_news_and_labels_are_redacted() {
+    let rig = Rig::new([]);
+    let site = listening(&rig);
+    for (event, is_repeat) in [("deploy", false), (KEY, false), ("deploy", true)] {
+        let headers = [("x-webhook-secret", SECRET), ("x-webhook-event", event)];
+        assert_eq!(site.raw("POST /webhook/generic", &headers, "{}").is(202).json()["duplicate"], is_repeat);
+    }
+    assert_has(&site.get("/api/webhooks").to_string(), "REDACTED");
+}

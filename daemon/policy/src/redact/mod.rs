@@ -2,6 +2,8 @@
 
 mod key_lines;
 mod shapes;
+
+pub use shapes::WEB_TOKEN_PREFIX;
 #[cfg(test)]
 mod tests;
 

@@ -8,6 +8,8 @@ use memchr::memmem;
 
 use super::{Hit, Scan, is_distinctive, partial};
 
+/// That of odek's own site, so that a pasted address gives nothing away.
+pub const WEB_TOKEN_PREFIX: &str = "odekweb_";
 /// No key is longer, so a stream never holds back more.
 const LONGEST: usize = 16 << 10;
 const LONGEST_AUTHORITY: usize = 512;
@@ -35,7 +37,7 @@ const SHAPES: &[(&str, Shape)] = &[
     ("xoxb-", Shape::Token(10)), ("xoxp-", Shape::Token(10)), ("xapp-", Shape::Token(10)),
     ("AIza", Shape::Token(30)), ("ya29.", Shape::Token(30)), ("AKIA", Shape::Token(16)),
     ("ASIA", Shape::Token(16)), (":AA", Shape::BotToken), ("eyJ", Shape::Jwt),
-    ("-----BEGIN ", Shape::PrivateKey), ("://", Shape::UrlPassword),
+    (WEB_TOKEN_PREFIX, Shape::Token(30)), ("-----BEGIN ", Shape::PrivateKey), ("://", Shape::UrlPassword),
     ("PASSWORD=", Shape::Assigned), ("SECRET=", Shape::Assigned), ("_KEY=", Shape::Assigned), ("TOKEN=", Shape::Assigned),
 ];
 

@@ -67,8 +67,10 @@ pub(crate) fn respond(
     }
     let place = match Some(call.header("last-event-id")).filter(|id| !id.is_empty()).or(after) {
         Some(id) => Place::parse(id).ok_or_else(|| Problem::invalid("`after` must be an event's id"))?,
-        None => Place { seq: run.unwrap_or(0).saturating_sub(1), ..Place::default() },
+        None => Place::default(),
     };
+    let start = run.unwrap_or(0).saturating_sub(1);
+    let place = if place.seq < start { Place { seq: start, ..Place::default() } } else { place };
     let (hubs, service, id) = (call.served.hubs.clone(), Arc::clone(&call.service), session_id.to_owned());
     // It joins when it is first polled, which is on the site's thread.
     let viewer = stream::once(async move {
