@@ -24,7 +24,7 @@ pub(crate) type Transport = InterceptedService<Channel, fn(Request<()>) -> Resul
 
 pub(crate) struct Connection {
     home: Home,
-    transport: Transport,
+    channel: Channel,
 }
 
 pub(crate) fn home() -> Result<Home, CtlError> {
@@ -73,14 +73,16 @@ impl Connection {
             std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::NotConnected)))
         });
         let channel = Endpoint::from_static("http://odekd").connect_with_connector(connector).await.ok();
-        Ok(channel.map(|channel| Self {
-            home: home.clone(),
-            transport: InterceptedService::new(channel, state_version),
-        }))
+        Ok(channel.map(|channel| Self { home: home.clone(), channel }))
     }
 
     pub fn transport(&self) -> Transport {
-        self.transport.clone()
+        InterceptedService::new(self.any_version(), state_version)
+    }
+
+    /// For an upgrade, which must talk to the daemon that it replaces.
+    pub fn any_version(&self) -> Channel {
+        self.channel.clone()
     }
 
     /// Makes one call. An idle daemon of another version is replaced first.
@@ -102,10 +104,13 @@ impl Connection {
 
     /// Returns once the daemon has exited, or with `false` if it is not idle and had to be.
     pub async fn stop(&self, only_if_idle: bool) -> Result<bool, CtlError> {
+        self.stop_as(StopRequest { only_if_idle, ..Default::default() }).await
+    }
+
+    pub async fn stop_as(&self, request: StopRequest) -> Result<bool, CtlError> {
         let path = self.home.daemon_lock();
         let lock = File::open(&path).map_err(CtlError::io("open", &path))?;
-        let answer =
-            DaemonClient::new(self.transport()).stop(StopRequest { only_if_idle, restart: false }).await;
+        let answer = DaemonClient::new(self.transport()).stop(request).await;
         if answer.is_err_and(|status| status.code() == Code::FailedPrecondition) {
             return Ok(false);
         }

@@ -6,6 +6,8 @@ use odek_proto::VERSION;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CtlError {
+    #[error(transparent)]
+    Lifecycle(#[from] crate::lifecycle::LifecycleError),
     #[error("`{0}` failed: {1}")]
     Systemd(String, String),
     #[error("{0}")]
@@ -38,7 +40,9 @@ pub(crate) enum CtlError {
          wait for them, or interrupt them with `odek daemon restart`"
     )]
     BusyOtherVersion(String),
-    #[error("the odekd beside this odek is version {0}, not {VERSION}; install both from one release")]
+    #[error(
+        "the odekd beside this odek is version {0}, not {VERSION}; install both from one release, or run `odek rollback` if an upgrade was interrupted"
+    )]
     MixedVersions(String),
     #[error("cannot attach {name}: it is larger than the limit of {} MiB; name the file for the agent to read instead", .limit >> 20)]
     TooLarge { name: String, limit: usize },

@@ -4,6 +4,7 @@ mod commands;
 mod connection;
 mod error;
 mod launch;
+mod lifecycle;
 mod render;
 mod systemd;
 

@@ -10,14 +10,22 @@ use crate::connection::home;
 use crate::{CtlError, launch};
 
 macro_rules! units {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../systemd/user/", $name)))),*] };
+    ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../../systemd/", $folder, "/", $name)))),*] };
 }
 
 const UNITS: [(&str, &str); 4] =
-    units!["odekd.socket", "odekd.service", "odek-watchdog.timer", "odek-watchdog.service"];
+    units!["user": "odekd.socket", "odekd.service", "odek-watchdog.timer", "odek-watchdog.service"];
+const SYSTEM_UNITS: [(&str, &str); 4] =
+    units!["system": "odekd@.socket", "odekd@.service", "odek-watchdog@.timer", "odek-watchdog@.service"];
 const ENABLED: [&str; 3] = ["odekd.socket", "odekd.service", "odek-watchdog.timer"];
 /// The kernel's limit for a socket's address.
 const LONGEST_SOCKET: usize = 107;
+
+/// As a release has them, by their paths.
+pub(crate) fn all_units() -> impl Iterator<Item = (String, &'static str)> {
+    let within = |folder| move |(name, unit)| (format!("{folder}/{name}"), unit);
+    UNITS.map(within("user")).into_iter().chain(SYSTEM_UNITS.map(within("system")))
+}
 
 fn folder() -> PathBuf {
     let stated = std::env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -108,7 +116,23 @@ pub(crate) fn start_if_installed(home: &Home) -> bool {
 
 /// A daemon that merely exits would be started again.
 pub(crate) fn stop_if_installed() -> Result<(), CtlError> {
-    if is_installed(&home()?) { systemctl(&["stop"], &ENABLED[..2]).map(drop) } else { Ok(()) }
+    stop_for(&home()?)
+}
+
+pub(crate) fn stop_for(home: &Home) -> Result<(), CtlError> {
+    if is_installed(home) { systemctl(&["stop"], &ENABLED[..2]).map(drop) } else { Ok(()) }
+}
+
+/// A version that could not start may have used up the unit's restarts.
+pub(crate) fn forgive_failures(home: &Home) {
+    let _ = is_installed(home).then(|| systemctl(&["reset-failed"], &ENABLED[..2]));
+}
+
+/// The `odekd` that the units start, unless its path needed escapes.
+pub(crate) fn program() -> Option<PathBuf> {
+    let unit = fs::read_to_string(folder().join(ENABLED[1])).ok()?;
+    let path = unit.lines().find_map(|line| line.strip_prefix("ExecStart=\"")?.strip_suffix('"'))?;
+    (!path.contains('\\')).then(|| path.replace("%%", "%").replace("$$", "$").into())
 }
 
 pub(crate) fn is_active() -> bool {

@@ -48,6 +48,8 @@ enum DaemonError {
     LogFilter(#[from] tracing_subscriber::filter::ParseError),
     #[error(transparent)]
     Service(#[from] ServiceError),
+    #[error(transparent)]
+    Release(#[from] odek_service::release::ReleaseError),
     #[error("cannot serve reflection: {0}")]
     Reflection(#[from] tonic_reflection::server::Error),
 }

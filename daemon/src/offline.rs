@@ -1,6 +1,6 @@
-//! What `odekd` does without serving: the check from outside, and restoring a backup.
+//! What `odekd` does without serving: the check from outside, backups, and its part in an upgrade.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,10 +8,13 @@ use chrono::TimeDelta;
 use clap::{Args, Subcommand};
 use odek_proto::{Home, seconds};
 use odek_schedule::watchdog;
+use odek_service::Service;
+use odek_service::release::{self, ReleaseSource};
 use odek_settings::Environment;
 
 use crate::DaemonError;
 use crate::instance::Instance;
+use crate::serve::check_settings;
 
 const WEBHOOK_VARIABLE: &str = "ODEK_WATCHDOG_WEBHOOK";
 
@@ -21,6 +24,27 @@ pub(crate) enum Errand {
     Watchdog(Watchdog),
     /// Put a backup in place of the home; `odek restore` stops the daemon and runs this
     Restore { file: PathBuf },
+    /// Back the home up while no daemon runs
+    #[command(hide = true)]
+    Backup { file: PathBuf },
+    /// Check that this version can use the settings, and the data in a backup
+    #[command(hide = true)]
+    Rehearse { backup: Option<PathBuf> },
+    /// Print the tag of the latest release
+    #[command(hide = true)]
+    LatestRelease,
+    /// Verify a release and unpack it; prints where in the folder it is
+    #[command(hide = true)]
+    FetchRelease(Fetch),
+}
+
+#[derive(Args)]
+pub(crate) struct Fetch {
+    #[arg(long, required_unless_present = "file", conflicts_with = "file")]
+    tag: Option<String>,
+    #[arg(long, allow_hyphen_values = true)]
+    file: Option<PathBuf>,
+    folder: PathBuf,
 }
 
 #[derive(Args)]
@@ -40,6 +64,12 @@ impl Errand {
     pub fn run(self) -> ExitCode {
         let done = Home::from_environment().map_err(DaemonError::from).and_then(|home| match self {
             Self::Watchdog(watchdog) => Ok(watchdog.run(&home)?),
+            Self::Backup { file } => finish(back_up(home, file)),
+            Self::Rehearse { backup } => finish(async {
+                Ok(release::rehearse(&home, backup.as_deref(), check_settings).await?.join("\n"))
+            }),
+            Self::LatestRelease => finish(async { Ok(releases(&home)?.latest().await?) }),
+            Self::FetchRelease(fetch) => finish(fetch.run(&home)),
             Self::Restore { file } => {
                 let _alone = Instance::claim(&home)?;
                 let previous = odek_service::restore(&home, &file)?;
@@ -51,6 +81,34 @@ impl Errand {
             eprintln!("odekd: {error}");
             ExitCode::from(2)
         })
+    }
+}
+
+/// Prints what the errand has to say.
+fn finish(errand: impl Future<Output = Result<String, DaemonError>>) -> Result<ExitCode, DaemonError> {
+    let said = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(errand)?;
+    io::stdout().write_all(said.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn back_up(home: Home, file: PathBuf) -> Result<String, DaemonError> {
+    let _alone = Instance::claim(&home)?;
+    odek_service::protect_shared_home(home.path())?;
+    Service::open(home, check_settings)?.back_up(file).await?;
+    Ok(String::new())
+}
+
+fn releases(home: &Home) -> Result<ReleaseSource, DaemonError> {
+    Ok(ReleaseSource::configured(home.path(), Environment::of_process())?)
+}
+
+impl Fetch {
+    async fn run(self, home: &Home) -> Result<String, DaemonError> {
+        let archive = match self.tag {
+            Some(tag) => releases(home)?.download(&tag, &self.folder).await?,
+            None => self.file.unwrap_or_default(),
+        };
+        Ok(release::unpack(&archive, &self.folder)?.display().to_string())
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
-use futures_util::{Stream, stream};
+use futures_util::{FutureExt, Stream, stream};
 use odek_chat::Gateway;
 use odek_proto::{Home, READY, VERSION};
 use odek_service::Service;
+use odek_service::release::UpgradeSettings;
+use odek_settings::{SettingsError, Sources};
 use sd_notify::NotifyState;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -21,10 +24,33 @@ use crate::{DaemonError, rpc, supervisor};
 const FAREWELL: Duration = Duration::from_secs(1);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+const LOOK_PAUSE: Duration = Duration::from_millis(20);
+
+/// The seconds that the steps in flight get on top of the runtime's own grace.
+static PATIENCE: AtomicU32 = AtomicU32::new(0);
+
+pub(crate) fn be_patient(seconds: u32) {
+    PATIENCE.store(seconds, Ordering::Relaxed);
+}
+
+/// Once a stop has begun, each run ends by itself after its step. A later request to stop sets the patience anew.
+async fn await_steps(service: &Service) {
+    let (begun, patience) = (Instant::now(), || Duration::from_secs(PATIENCE.load(Ordering::Relaxed).into()));
+    while service.runtime().active_runs() > 0 && begun.elapsed() < patience() {
+        tokio::time::sleep(LOOK_PAUSE).await;
+    }
+}
+
+/// The sections that `service` does not read itself.
+pub(crate) fn check_settings(sources: &mut Sources) -> Result<(), SettingsError> {
+    odek_chat::check_settings(sources).and(sources.read::<UpgradeSettings>().map(drop))
+}
+
 /// Says whether the daemon is to come back.
 pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Result<bool, DaemonError> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let service = Arc::new(Service::open(home.clone(), odek_chat::check_settings)?);
+    odek_service::protect_shared_home(home.path())?;
+    let service = Arc::new(Service::open(home.clone(), check_settings)?);
     let gateway = Gateway::start(Arc::clone(&service));
     let loops = odek_loops::Loops::start(Arc::clone(&service));
     let routes = rpc::routes(&service, &gateway, &loops)?;
@@ -50,7 +76,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        () = service.runtime().stop_begun() => {}
+        () = service.runtime().stop_begun().then(|()| await_steps(&service)) => {}
     }
     tracing::info!("stopping");
     supervisor::tell(NotifyState::Stopping);

@@ -20,6 +20,10 @@ impl Home {
         Ok(Self(std::path::absolute(path)?))
     }
 
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

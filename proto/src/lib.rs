@@ -3,6 +3,7 @@
 mod duration;
 mod exact;
 mod home;
+pub mod release;
 
 pub use duration::seconds;
 pub use exact::exact;

@@ -19,6 +19,7 @@ mod forks;
 mod formats;
 mod images;
 mod injection;
+mod install;
 mod knowledge;
 mod leaving;
 #[cfg(feature = "local")]

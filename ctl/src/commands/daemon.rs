@@ -59,7 +59,7 @@ impl Daemon {
             Verb::Restart(report) => match own_daemon().await? {
                 Some(daemon) => {
                     DaemonClient::new(daemon.transport())
-                        .stop(StopRequest { restart: true, only_if_idle: false })
+                        .stop(StopRequest { restart: true, ..Default::default() })
                         .await?;
                     report.print(&json!({"running": true}), "odekd restarts once this command has ended")?;
                 }
@@ -91,11 +91,7 @@ async fn start(report: &Report) -> Result<(), CtlError> {
 async fn own_daemon() -> Result<Option<Connection>, CtlError> {
     let Some(daemon) = Connection::existing(&home()?).await? else { return Ok(None) };
     let pid = DaemonClient::new(daemon.transport()).status(Empty {}).await?.into_inner().pid;
-    let parent = |pid: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    Ok(std::iter::successors(Some(std::process::id()), parent).any(|above| above == pid).then_some(daemon))
+    Ok(crate::launch::is_started_by(pid).then_some(daemon))
 }
 
 /// Says whether there was a daemon to stop.

@@ -4,15 +4,19 @@ mod approvals;
 mod audit;
 mod auth;
 mod branch;
+mod config;
 mod daemon;
 mod following;
 mod guard;
+mod hints;
+mod import;
 mod init;
 mod input;
 mod jobs;
 mod journal;
 mod keyboard;
 mod knowledge;
+mod lifecycle;
 mod loops;
 mod mcp;
 mod memory;
@@ -20,6 +24,7 @@ mod model;
 mod options;
 mod policy;
 mod profile;
+mod repair;
 mod repl;
 mod replay;
 mod run;
@@ -27,6 +32,7 @@ mod schedule;
 mod search;
 mod service;
 mod session;
+mod setup;
 mod skill;
 mod state;
 mod status;
@@ -131,13 +137,32 @@ enum Command {
     /// Show what is running, next, late or failing
     Status(Report),
     /// Look for faults, and name their fixes; the exit code is 1 if there are any
-    Doctor(Report),
+    Doctor(status::Doctor),
     /// Remove what has expired, and rotate the logs
     Cleanup(upkeep::Cleanup),
     /// Write settings, sessions, jobs and profiles to one file
     Backup(upkeep::Backup),
     /// Put a backup in place of them, keeping what it replaces
     Restore(upkeep::Restore),
+    /// Choose a provider, a time zone, web search, Telegram and the service
+    Setup(setup::Setup),
+    /// Read and change the settings
+    Config(config::Config),
+    /// Take over what the Go odek, the Go Odin, OpenClaw or Hermes has kept
+    Import(import::Import),
+    /// Put this odek, its manual pages and completions under a prefix
+    Install(lifecycle::Install),
+    /// Install the latest release, and go back if it does not start
+    Upgrade(lifecycle::Upgrade),
+    /// Compare the installed files with their manifest; the exit code is 1 if one differs
+    Check(lifecycle::Check),
+    /// Reverse the last install, upgrade, uninstall or rollback, or one that was interrupted
+    Rollback(lifecycle::Operation),
+    /// Remove the installed files that you have not edited; your data stays
+    Uninstall(lifecycle::Uninstall),
+    /// Lay out a release's files
+    #[command(hide = true)]
+    Bundle { folder: std::path::PathBuf },
     /// Write a starting config file
     Init(init::Init),
     /// Print the version
@@ -169,7 +194,16 @@ impl Cli {
             Command::Service(command) => return command.execute().await,
             Command::Restore(command) => return command.execute().await,
             Command::Status(report) => return status::status(report).await,
-            Command::Doctor(report) => return status::doctor(report).await,
+            Command::Doctor(command) => return status::doctor(command).await,
+            Command::Setup(command) => return command.execute().await,
+            Command::Check(command) => return command.execute(),
+            Command::Config(command) => command.execute().await,
+            Command::Import(command) => command.execute().await,
+            Command::Install(command) => command.execute().await,
+            Command::Upgrade(command) => command.execute().await,
+            Command::Rollback(command) => command.roll_back().await,
+            Command::Uninstall(command) => command.execute().await,
+            Command::Bundle { folder } => lifecycle::bundle(&folder),
             Command::Knowledge(command) => return command.execute().await,
             Command::Skill(command) => command.execute().await,
             Command::Memory(command) => command.execute().await,
@@ -213,7 +247,13 @@ fn exit_code(is_success: bool) -> ExitCode {
 
 /// A usage error is an ordinary failure, with exit code 1 and, for a run, its JSON report.
 pub(crate) fn refuse(error: &clap::Error) -> Result<ExitCode, CtlError> {
-    let _ = error.print();
+    let unknown = error.get(clap::error::ContextKind::InvalidSubcommand).map(ToString::to_string);
+    let is_ours = |word: std::ffi::OsString| Cli::command().find_subcommand(word).is_some();
+    let before = std::env::args_os().skip(1).take_while(|word| word.to_str() != unknown.as_deref());
+    match unknown.as_deref().and_then(hints::instead_of).filter(|_| !before.into_iter().any(is_ours)) {
+        Some(hint) => render::complain(&hint),
+        None => drop(error.print()),
+    }
     let arguments: Vec<_> = std::env::args_os().skip(1).take_while(|argument| argument != "--").collect();
     let is_run = arguments
         .first()

@@ -31,14 +31,7 @@ impl Service {
     pub async fn execute(self) -> Result<ExitCode, CtlError> {
         let home = home()?;
         match self.verb {
-            Verb::Install => {
-                systemd::stop_if_installed()?;
-                home.create_run_folder().map_err(CtlError::io("create", &home.run_folder()))?;
-                systemd::write_units(&home)?;
-                super::daemon::stop().await?;
-                systemd::enable()?;
-                systemd::linger().unwrap_or_else(|error| render::complain(&error.to_string()));
-            }
+            Verb::Install => install().await?,
             Verb::Uninstall if systemd::is_installed(&home) => systemd::remove()?,
             Verb::Uninstall | Verb::Status => {}
         }
@@ -62,4 +55,15 @@ impl Service {
                 || matches!(self.verb, Verb::Uninstall),
         ))
     }
+}
+
+pub(super) async fn install() -> Result<(), CtlError> {
+    let home = home()?;
+    systemd::stop_if_installed()?;
+    home.create_run_folder().map_err(CtlError::io("create", &home.run_folder()))?;
+    systemd::write_units(&home)?;
+    super::daemon::stop().await?;
+    systemd::enable()?;
+    systemd::linger().unwrap_or_else(|error| render::complain(&error.to_string()));
+    Ok(())
 }

@@ -1,7 +1,5 @@
 //! `odek skill`.
 
-use std::process::Command;
-
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
 use odek_proto::v1::skill_change::Action;
@@ -114,12 +112,7 @@ impl Library {
 
     async fn edit(&mut self, name: String) -> Result<(), CtlError> {
         let path = self.read(name).await?.skill.unwrap_or_default().path;
-        // The variable may hold arguments, as `code --wait` does.
-        let edited =
-            Command::new("sh").args(["-c", r#"${VISUAL:-${EDITOR:-vi}} "$1""#, "sh", &path]).status();
-        if !edited.map_err(CtlError::io("edit", path.as_ref()))?.success() {
-            return Err(CtlError::Usage("the editor failed; set EDITOR to one that you have"));
-        }
+        super::config::open_editor(path.as_ref())?;
         match self.read(path.clone()).await?.skill.unwrap_or_default() {
             skill if skill.state == "unreadable" => {
                 Err(CtlError::Refused(format!("{path} is saved, but cannot be used: {}", skill.reason())))

@@ -2,12 +2,14 @@
 
 use std::process::ExitCode;
 
+use clap::Args;
 use odek_proto::v1::daemon_client::DaemonClient;
 use odek_proto::v1::upkeep_client::UpkeepClient;
 use odek_proto::v1::{Ailment, Empty};
 use serde_json::json;
 
 use super::approvals::approvals;
+use super::repair;
 use super::schedule::schedules;
 use super::service::LINGER_FIX;
 use super::telegram::bots;
@@ -33,10 +35,32 @@ pub(super) async fn status(report: Report) -> Result<ExitCode, CtlError> {
     report.print(&fields, render::overview(&state, &list, &bots, waiting)).map(|()| ExitCode::SUCCESS)
 }
 
-pub(super) async fn doctor(report: Report) -> Result<ExitCode, CtlError> {
+#[derive(Args)]
+pub(super) struct Doctor {
+    /// First mend what can be mended with nothing lost
+    #[arg(long)]
+    fix: bool,
+    #[command(flatten)]
+    report: Report,
+}
+
+async fn mend() -> Result<(), CtlError> {
+    for repair in repair::needed()? {
+        render::complain(&match repair.apply().await {
+            Ok(()) => format!("fixed: {}", repair.what()),
+            Err(error) => format!("not fixed: {}: {error}", repair.what()),
+        });
+    }
+    Ok(())
+}
+
+pub(super) async fn doctor(Doctor { fix, report }: Doctor) -> Result<ExitCode, CtlError> {
+    if fix {
+        mend().await?;
+    }
     let ailment = |what: String, fix: &str| Ailment { what, fix: fix.into() };
     let was_down = matches!(Connection::existing(&home()?).await, Ok(None));
-    let findings = match examine().await {
+    let mut findings = match examine().await {
         Ok((mut findings, has_jobs)) => {
             findings.extend((has_jobs && was_down).then(|| {
                 ailment(
@@ -56,6 +80,7 @@ pub(super) async fn doctor(report: Report) -> Result<ExitCode, CtlError> {
         }
         Err(error) => vec![ailment(error.to_string(), "run `odekd` in the foreground to see what it says")],
     };
+    findings.extend(repair::needed()?.iter().filter_map(repair::Repair::ailment));
     let lines: Vec<_> =
         findings.iter().map(|Ailment { what, fix }| format!("{what}\n  Fix: {fix}")).collect();
     report.print(&findings, if lines.is_empty() { "All is well.".into() } else { lines.join("\n") })?;

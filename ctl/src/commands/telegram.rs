@@ -81,7 +81,7 @@ impl Telegram {
     }
 }
 
-async fn pair(daemon: &mut Connection, report: &Report) -> Result<(), CtlError> {
+pub(super) async fn pair(daemon: &mut Connection, report: &Report) -> Result<(), CtlError> {
     let mut steps = invite(daemon).await?;
     while let Some(step) = steps.message().await? {
         let PairStep { username, code, warnings, user_id, name } = &step;

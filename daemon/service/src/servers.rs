@@ -1,11 +1,9 @@
 //! `odek mcp`: the servers in `config.json`, and odek's own tools for another program.
 
-use std::io::{self, Write};
-use std::path::Path;
-
 use odek_core::Header;
 use odek_policy::Redactor;
 use odek_runtime::{McpSettings, Presence, RunRequest, Served};
+use odek_settings::edit::{self, Draft};
 use odek_settings::{
     CONFIG_FILE, Environment, ProjectKey, ProjectRule, SECRETS_FILE, Section, filed_secrets,
 };
@@ -79,40 +77,29 @@ impl Service {
         McpSettings::deserialize(json!({KEY: {name: entry}}))
             .map_err(|error| ServiceError::Server(error.to_string()))?;
         let warnings = unset_variables(&entry, &caller.environment.over(&filed_secrets(self.home.path())?));
-        self.edit_servers(|servers| match servers.insert(name.into(), entry) {
-            Some(_) => Err(format!("`{name}` exists; remove it first")),
-            None => Ok(()),
-        })?;
-        Ok(warnings)
+        self.put_server(name, &entry, "exists; remove it first").map(|()| warnings)
     }
 
     pub fn remove_server(&self, name: &str) -> Result<(), ServiceError> {
-        self.edit_servers(|servers| {
-            servers
-                .shift_remove(name)
-                .map(drop)
-                .ok_or(format!("`{name}` is not in {CONFIG_FILE}; `odek mcp list` shows those that are"))
-        })?;
+        let refusal = format!("is not in {CONFIG_FILE}; `odek mcp list` shows those that are");
+        self.put_server(name, &Value::Null, &refusal)?;
         self.runtime.stop_server(name);
         Ok(())
     }
 
-    /// The file is read as it was written, so that no `${VARIABLE}` is replaced by its value.
-    fn edit_servers(
-        &self,
-        edit: impl FnOnce(&mut Map<String, Value>) -> Result<(), String>,
-    ) -> Result<(), ServiceError> {
-        let path = self.home.path().join(CONFIG_FILE);
-        // It is often a link into a folder of dotfiles.
-        let path = path.canonicalize().unwrap_or(path);
-        let failed = |source| ServiceError::Write { path: path.clone(), source };
-        let mut config = read(&path).map_err(failed)?;
-        let servers = config.entry(KEY).or_insert_with(|| json!({})).as_object_mut();
-        servers
-            .ok_or(format!("list in {CONFIG_FILE} is not an object"))
-            .and_then(edit)
-            .map_err(ServiceError::Server)?;
-        write(&path, &config.into()).map_err(failed)
+    /// Adds one that is not there, or with a null removes one that is.
+    fn put_server(&self, name: &str, entry: &Value, refusal: &str) -> Result<(), ServiceError> {
+        let (_turn, path) = (edit::turn(), self.home.path().join(CONFIG_FILE));
+        let draft = Draft::open(&path)?;
+        match &draft.tree[KEY] {
+            servers if !servers.is_null() && !servers.is_object() => {
+                Err(ServiceError::Server(format!("list in {CONFIG_FILE} is not an object")))
+            }
+            servers if servers[name].is_null() == entry.is_null() => {
+                Err(ServiceError::Server(format!("`{name}` {refusal}")))
+            }
+            _ => Ok(draft.with(&[KEY, name], entry)?.save()?),
+        }
     }
 
     pub async fn serve_tools(&self, caller: Caller) -> Result<Served, ServiceError> {
@@ -140,19 +127,4 @@ impl Service {
         };
         Ok(self.runtime.serve_tools(request).await?)
     }
-}
-
-fn read(path: &Path) -> io::Result<Map<String, Value>> {
-    let text = match std::fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        bytes => odek_settings::text::decode(&bytes?).map_err(io::Error::other)?,
-    };
-    if text.trim().is_empty() { Ok(Map::new()) } else { Ok(serde_json::from_str(&text)?) }
-}
-
-fn write(path: &Path, config: &Value) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
-    writeln!(file, "{config:#}")?;
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
 }

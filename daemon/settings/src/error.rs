@@ -6,8 +6,14 @@ use crate::text::TextError;
 pub enum SettingsError {
     #[error("cannot read {}: {source}", path.display())]
     Unreadable { path: PathBuf, source: TextError },
-    #[error("cannot use {}: it is not valid JSON: {source}", path.display())]
-    Syntax { path: PathBuf, source: serde_json::Error },
+    #[error("cannot use {}: it is not valid JSON: {fault}", path.display())]
+    Syntax { path: PathBuf, fault: String },
+    #[error("cannot write {}: {source}", path.display())]
+    Unwritable { path: PathBuf, source: std::io::Error },
+    #[error("`{0}` is not a key; write one like llm.max_tokens")]
+    Key(String),
+    #[error("cannot keep that secret: its name must be a variable's, and its value one line")]
+    Secret,
     #[error("cannot use {}: it must hold one JSON object, such as {{\"model\": \"…\"}}", path.display())]
     NotAnObject { path: PathBuf },
     #[error("cannot use {}: line {line} {fault}", path.display())]

@@ -1,4 +1,4 @@
-//! `$NAME` and `${NAME}` in the strings of `config.json`.
+//! `$NAME`, `${NAME}` and `${NAME:-default}` in the strings of `config.json`.
 
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ fn expand(mut text: &str, environment: &Environment) -> String {
     while let Some((before, after)) = text.split_once('$') {
         out.push_str(before);
         let (value, rest) = match reference(after) {
-            Some((name, rest)) => (environment.get(name).unwrap_or(""), rest),
+            Some((name, default, rest)) => (environment.get(name).unwrap_or(default), rest),
             None => ("$", after.strip_prefix('$').unwrap_or(after)),
         };
         out.push_str(value);
@@ -28,12 +28,14 @@ fn expand(mut text: &str, environment: &Environment) -> String {
     out + text
 }
 
-fn reference(text: &str) -> Option<(&str, &str)> {
+/// The name, its default, and the text that follows.
+fn reference(text: &str) -> Option<(&str, &str, &str)> {
     let (name, rest) = match text.strip_prefix('{') {
         Some(braced) => braced.split_once('}')?,
         None => text.split_at(text.find(|c| !is_name_character(c)).unwrap_or(text.len())),
     };
-    is_name(name).then_some((name, rest))
+    let (name, default) = name.split_once(":-").unwrap_or((name, ""));
+    is_name(name).then_some((name, default, rest))
 }
 
 fn is_name_character(c: char) -> bool {
@@ -52,5 +54,6 @@ mod tests {
     fn names_expand_and_other_dollars_stay() {
         let environment = Environment::from_iter([("A", "1")]);
         assert_eq!(expand("$A ${A}x $B. $$A $5 ${ é$", &environment), "1 1x . $A $5 ${ é$");
+        assert_eq!(expand("${A:-x} ${B:-http://h:1/v} ${B:-}", &environment), "1 http://h:1/v ");
     }
 }

@@ -1,15 +1,15 @@
 //! Where one run's settings come from. The files are read for each run, so edits apply at once.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::environment::{is_secret_name, is_secret_value};
+use crate::files::{read_object, read_secrets};
 use crate::layers::Layers;
 use crate::profile::{self, Profile};
-use crate::{Environment, ProjectRule, Section, SettingsError, expand, secrets_file, text, travel, tree};
+use crate::{Environment, ProjectRule, Section, SettingsError, Survey, expand, shared_home, travel, tree};
 
 pub const CONFIG_FILE: &str = "config.json";
 pub const PROJECT_FILE: &str = "odek.json";
@@ -17,9 +17,8 @@ pub const SECRETS_FILE: &str = "secrets.env";
 /// What `secrets.env` holds under such a name is a setting, and may well be seen in other text.
 const SETTING_ENDINGS: &[&str] = &["_URL", "_HOST", "_PROXY", "_MODEL", "_REGION", "_USER", "_NAME"];
 const UNKNOWN: &str = "not a setting that this version knows";
-const MAX_FILE_BYTES: usize = 1 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Sources {
     config_path: PathBuf,
     config: Value,
@@ -40,6 +39,7 @@ pub struct Sources {
     unclaimed: Vec<Vec<String>>,
     project_keys: Vec<&'static str>,
     warnings: Vec<String>,
+    survey: Option<Box<Survey>>,
 }
 
 impl Sources {
@@ -49,11 +49,24 @@ impl Sources {
         client: Environment,
         options: Value,
     ) -> Result<Self, SettingsError> {
+        Self::load_with(read_object(&home.join(CONFIG_FILE))?, home, workspace, client, options)
+    }
+
+    /// As they would be if `config.json` held `config`.
+    pub fn load_with(
+        mut config: Value,
+        home: &Path,
+        workspace: &Path,
+        client: Environment,
+        options: Value,
+    ) -> Result<Self, SettingsError> {
         let mut warnings = Vec::new();
         let secrets = read_secrets(&home.join(SECRETS_FILE), &mut warnings)?;
         let environment = client.over(&secrets);
         let (config_path, project_path) = (home.join(CONFIG_FILE), workspace.join(PROJECT_FILE));
-        let mut config = read_object(&config_path)?;
+        // It is there for editors.
+        config.as_object_mut().and_then(|keys| keys.shift_remove("$schema"));
+        shared_home::apply(home, &mut config, &mut warnings);
         travel::apply(home, &mut config)?;
         // The project's file is not expanded: it could otherwise copy a key into a request.
         expand::expand_all(&mut config, &environment);
@@ -80,6 +93,7 @@ impl Sources {
             unclaimed: Vec::new(),
             project_keys: Vec::new(),
             warnings,
+            survey: None,
         };
         profile.into_iter().for_each(|profile| sources.take_profile(profile));
         Ok(sources)
@@ -202,9 +216,17 @@ impl Sources {
         layers.add_trusted(&self.options, "the command line");
 
         let (section, unclaimed) = typed(&layers);
+        self.survey.iter_mut().for_each(|survey| survey.add::<S>(&layers, &unclaimed, &self.client));
         self.unclaimed.push(unclaimed);
         self.project_keys.extend(S::PROJECT.iter().map(|key| key.0));
         section
+    }
+
+    /// Describes the sections that `read_all` reads.
+    pub fn survey<T>(&mut self, read_all: impl FnOnce(&mut Self) -> T) -> (Survey, T) {
+        self.survey = Some(Box::default());
+        let outcome = read_all(self);
+        (*self.survey.take().unwrap_or_default(), outcome)
     }
 
     /// What the project alone sets of the keys that are read apart.
@@ -300,38 +322,6 @@ fn ignored(keys: impl Iterator<Item = String>, path: &Path, reason: &str) -> Opt
     let more = if keys.len() > SHOWN { format!(" and {} more", keys.len() - SHOWN) } else { String::new() };
     let shown = keys[..keys.len().min(SHOWN)].join(", ");
     (!keys.is_empty()).then(|| format!("ignored {shown}{more} in {}: {reason}", path.display()))
-}
-
-pub(crate) fn read_file(path: &Path) -> Result<String, SettingsError> {
-    let unreadable = |source| SettingsError::Unreadable { path: path.to_owned(), source };
-    Ok(text::read(path, MAX_FILE_BYTES).map_err(unreadable)?.unwrap_or_default())
-}
-
-pub(crate) fn read_object(path: &Path) -> Result<Value, SettingsError> {
-    let text = read_file(path)?;
-    if text.trim().is_empty() {
-        return Ok(Value::Null);
-    }
-    match serde_json::from_str(&text) {
-        Ok(object @ Value::Object(_)) => Ok(object),
-        Ok(_) => Err(SettingsError::NotAnObject { path: path.to_owned() }),
-        Err(source) => Err(SettingsError::Syntax { path: path.to_owned(), source }),
-    }
-}
-
-pub fn filed_secrets(home: &Path) -> Result<Environment, SettingsError> {
-    read_secrets(&home.join(SECRETS_FILE), &mut Vec::new())
-}
-
-fn read_secrets(path: &Path, warnings: &mut Vec<String>) -> Result<Environment, SettingsError> {
-    if path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0) {
-        warnings
-            .push(format!("ignored {0}: other users have access to it; run `chmod 600 {0}`", path.display()));
-        return Ok(Environment::default());
-    }
-    let text = read_file(path)?;
-    let refuse = |(line, fault)| SettingsError::SecretsLine { path: path.to_owned(), line, fault };
-    Ok(secrets_file::parse(&text).map_err(refuse)?.into_iter().collect())
 }
 
 /// serde quotes a string that it did not expect, which may be a key, and names Rust's types.

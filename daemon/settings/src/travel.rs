@@ -1,11 +1,11 @@
-//! The time zone that the owner has moved to. It has a file of its own, since `config.json` is never rewritten.
+//! The time zone that the owner has moved to. It has a file of its own, since it is no lasting setting.
 
 use std::io;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::sources::read_object;
+use crate::files::read_object;
 use crate::{CONFIG_FILE, SettingsError, profile, stored, tree};
 
 pub const FILE: &str = "timezone.json";

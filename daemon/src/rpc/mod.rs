@@ -8,6 +8,7 @@ mod config;
 mod conversation;
 mod convert;
 mod daemon;
+mod import;
 mod journal;
 mod knowledge;
 mod loops;
@@ -39,6 +40,7 @@ use odek_proto::v1::background_server::BackgroundServer;
 use odek_proto::v1::config_server::ConfigServer;
 use odek_proto::v1::conversations_server::ConversationsServer;
 use odek_proto::v1::daemon_server::DaemonServer;
+use odek_proto::v1::imports_server::ImportsServer;
 use odek_proto::v1::journals_server::JournalsServer;
 use odek_proto::v1::knowledge_server::KnowledgeServer;
 use odek_proto::v1::loops_server::LoopsServer;
@@ -105,6 +107,7 @@ pub(crate) fn routes(
         .add_service(MemoryServer::with_interceptor(handlers.clone(), same_version))
         .add_service(KnowledgeServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ConfigServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(ImportsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ModelsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(AuthServer::with_interceptor(handlers.clone(), same_version))
         .add_service(SpendingServer::with_interceptor(handlers.clone(), same_version))

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 pub use tables::{Table, read_tables};
 
-use crate::sources::read_object;
+use crate::files::read_object;
 use crate::{CONFIG_FILE, SettingsError, text};
 
 pub const FOLDER: &str = "profiles";

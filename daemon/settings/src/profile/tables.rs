@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::SettingsError;
-use crate::sources::{plainly, read_file};
+use crate::files::read_file;
+use crate::sources::plainly;
 
 /// The keys under one heading. Those before the first heading are in a table with no name.
 #[derive(Default)]
