@@ -11,6 +11,7 @@ use odek_proto::{Home, READY, VERSION};
 use odek_service::Service;
 use odek_service::release::UpgradeSettings;
 use odek_settings::{SettingsError, Sources};
+use odek_site::Site;
 use sd_notify::NotifyState;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -43,7 +44,9 @@ async fn await_steps(service: &Service) {
 
 /// The sections that `service` does not read itself.
 pub(crate) fn check_settings(sources: &mut Sources) -> Result<(), SettingsError> {
-    odek_chat::check_settings(sources).and(sources.read::<UpgradeSettings>().map(drop))
+    odek_chat::check_settings(sources)
+        .and(odek_site::check_settings(sources))
+        .and(sources.read::<UpgradeSettings>().map(drop))
 }
 
 /// Says whether the daemon is to come back.
@@ -53,7 +56,8 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     let service = Arc::new(Service::open(home.clone(), check_settings)?);
     let gateway = Gateway::start(Arc::clone(&service));
     let loops = odek_loops::Loops::start(Arc::clone(&service));
-    let routes = rpc::routes(&service, &gateway, &loops)?;
+    let site = open_site(&service, &gateway, &loops);
+    let routes = rpc::routes(&service, &gateway, &loops, &site)?;
     let closing = CancellationToken::new();
     let connections = own_connections(instance.listen(&home)?);
     let server = Server::builder()
@@ -82,6 +86,7 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
     supervisor::tell(NotifyState::Stopping);
     let stopped = service.stop().await;
     gateway.stop().await;
+    site.stop().await;
     loops.wind_down().await;
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, server).await;
@@ -92,6 +97,13 @@ pub(crate) async fn serve(home: Home, instance: &Instance, report: bool) -> Resu
             Ok(service.is_restarting())
         }
     }
+}
+
+fn open_site(service: &Arc<Service>, gateway: &Arc<Gateway>, loops: &Arc<odek_loops::Loops>) -> Arc<Site> {
+    let gateway = Arc::clone(gateway);
+    let troubles =
+        move || gateway.status().iter().flat_map(|bot| bot.troubles(chrono::TimeDelta::zero())).collect();
+    Site::start(Arc::clone(service), Arc::clone(loops), Box::new(troubles))
 }
 
 /// Runs read their settings anyway, so only the jobs and bots have anything to reload.

@@ -21,6 +21,7 @@ mod replay;
 mod run;
 mod schedule;
 mod session;
+mod site;
 mod skill;
 mod spending;
 mod subagent;
@@ -53,6 +54,7 @@ use odek_proto::v1::replays_server::ReplaysServer;
 use odek_proto::v1::runs_server::RunsServer;
 use odek_proto::v1::schedules_server::SchedulesServer;
 use odek_proto::v1::sessions_server::SessionsServer;
+use odek_proto::v1::site_server::SiteServer;
 use odek_proto::v1::skills_server::SkillsServer;
 use odek_proto::v1::spending_server::SpendingServer;
 use odek_proto::v1::subagents_server::SubagentsServer;
@@ -60,6 +62,7 @@ use odek_proto::v1::telegram_server::TelegramServer;
 use odek_proto::v1::upkeep_server::UpkeepServer;
 use odek_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER};
 use odek_service::Service;
+use odek_site::Site;
 use tonic::metadata::MetadataValue;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
@@ -82,6 +85,7 @@ pub(crate) fn routes(
     service: &Arc<Service>,
     gateway: &Arc<Gateway>,
     loops: &Arc<Loops>,
+    site: &Arc<Site>,
 ) -> Result<Routes, DaemonError> {
     let handlers = Handlers {
         service: Arc::clone(service),
@@ -118,6 +122,7 @@ pub(crate) fn routes(
         .add_service(UpkeepServer::with_interceptor(handlers.clone(), same_version))
         .add_service(BackgroundServer::with_interceptor(handlers.clone(), same_version))
         .add_service(TelegramServer::with_interceptor(handlers.clone(), same_version))
+        .add_service(SiteServer::with_interceptor(site::SiteHandlers(Arc::clone(site)), same_version))
         .add_service(LoopsServer::with_interceptor(handlers.clone(), same_version))
         .add_service(ReplaysServer::with_interceptor(handlers.clone(), same_version))
         .add_service(DaemonServer::new(handlers))
