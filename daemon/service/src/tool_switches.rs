@@ -1,11 +1,12 @@
 //! Switching tools on and off for every later run, in `tools.disabled` of `config.json`.
 
 use odek_runtime::RunError;
-use odek_settings::{CONFIG_FILE, EnvKey, EnvKind, Section, tree};
+use odek_settings::edit::{self, Draft};
+use odek_settings::{CONFIG_FILE, EnvKey, EnvKind, Section};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Caller, Service, ServiceError, servers};
+use crate::{Caller, Service, ServiceError};
 
 #[derive(Serialize)]
 pub struct ToolSwitch {
@@ -48,7 +49,7 @@ fn disabled_in(config: &Value) -> Vec<&str> {
 impl Service {
     pub fn tool_switches(&self, caller: Caller) -> Result<Vec<ToolSwitch>, ServiceError> {
         let Offered { tools, toolsets } = self.sources(caller, self.home.path())?.read()?;
-        let config = Value::from(servers::read(&self.home.path().join(CONFIG_FILE)).unwrap_or_default());
+        let config = Draft::open(&self.home.path().join(CONFIG_FILE))?.tree;
         let has = |names: &[String], name| names.iter().any(|listed| is_spelt(listed, name));
         let switches = odek_runtime::tools_by_set().map(|(toolset, name)| {
             let is_allowed = tools.enabled.as_ref().is_none_or(|names| has(names, name))
@@ -72,13 +73,10 @@ impl Service {
 
     pub fn switch_tool(&self, name: &str, is_on: bool) -> Result<(), ServiceError> {
         Self::require_tool(name)?;
-        let path = self.home.path().join(CONFIG_FILE);
-        let path = path.canonicalize().unwrap_or(path);
-        let failed = |source| ServiceError::Write { path: path.clone(), source };
-        let mut config = Value::from(servers::read(&path).map_err(failed)?);
-        let others = disabled_in(&config).into_iter().filter(|listed| !is_spelt(listed, name));
+        let (_turn, path) = (edit::turn(), self.home.path().join(CONFIG_FILE));
+        let draft = Draft::open(&path)?;
+        let others = disabled_in(&draft.tree).into_iter().filter(|listed| !is_spelt(listed, name));
         let disabled = others.chain((!is_on).then_some(name)).collect();
-        tree::set(&mut config, "tools.disabled", disabled);
-        servers::write(&path, &config).map_err(failed)
+        Ok(draft.with(&["tools", "disabled"], &disabled)?.save()?)
     }
 }
