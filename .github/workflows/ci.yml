@@ -24,6 +24,9 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup toolchain install --profile minimal --component clippy,rustfmt "$RUSTUP_TOOLCHAIN"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
       - run: .ci/run
 
   build:
