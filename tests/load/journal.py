@@ -18,6 +18,12 @@ def median(home: Home, *arguments: str) -> float:
     return statistics.median(home.timed(*arguments) for _ in range(RUNS))
 
 
+def timed_fork(home: Home, saved: str, step: int) -> float:
+    # The last fork is indexed after its command has returned, and a listing waits for that.
+    home.odek("session", "list", "--limit", "1")
+    return home.timed("session", "fork", saved, "--at", str(step))
+
+
 def session(steps: int) -> None:
     replies = (call(step, "shell", {"command": f"echo step {step}"}) for step in range(steps - 1))
     with Home(lambda: next(replies, {"content": "done"})) as home:
@@ -29,7 +35,7 @@ def session(steps: int) -> None:
         saved = json.loads(ran)["session_id"]
         floor = median(home, "session", "list", "--limit", "1")
         verify, trace = median(home, "verify", saved), median(home, "trace", saved)
-        fork = median(home, "session", "fork", saved, "--at", str(steps // 2))
+        fork = statistics.median(timed_fork(home, saved, steps // 2) for _ in range(RUNS))
         print(
             f"{steps} steps: verify {verify:.1f}, trace {trace:.1f}, fork {fork:.1f}; a bare command {floor:.1f} ms"
         )

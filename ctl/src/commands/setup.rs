@@ -116,7 +116,7 @@ impl Setup {
         let present = config::get(daemon, "provider").await?;
         let present = present.as_ref().and_then(Value::as_str).filter(|id| !id.is_empty());
         loop {
-            let Some(provider) = self.choose(present).await? else { return Ok(false) };
+            let Some(provider) = self.choose(daemon, present).await? else { return Ok(false) };
             match if self.no_check { Ok(()) } else { provider.verify(daemon).await } {
                 Ok(()) => return provider.save(daemon, present).await.map(|()| true),
                 Err(error) if self.asks() && self.provider.is_none() && self.base_url.is_none() => {
@@ -127,7 +127,11 @@ impl Setup {
         }
     }
 
-    async fn choose(&self, present: Option<&str>) -> Result<Option<Provider>, CtlError> {
+    async fn choose(
+        &self,
+        daemon: &mut Connection,
+        present: Option<&str>,
+    ) -> Result<Option<Provider>, CtlError> {
         let flag = self.provider.clone().or(self.base_url.as_ref().map(|_| OWN_SERVER.into()));
         let typed = self.answer(&flag, PROVIDERS, present.unwrap_or("skip")).await;
         let keeps_key = typed.is_none();
@@ -140,6 +144,10 @@ impl Setup {
                 }
                 None => return Ok(None),
             };
+        let id = match &base_url {
+            Some(address) if id == OWN_SERVER => name_for(daemon, address).await?,
+            _ => id,
+        };
         let mut provider = Provider { id, base_url, model: None, key: None };
         provider.key = match &self.key_env {
             Some(name) => Some(
@@ -230,6 +238,19 @@ impl Provider {
         }
         config::set(daemon, &own("api_key_env"), Some(variable)).await.map(drop)
     }
+}
+
+/// Another server gets another name, or it would be sent the first one's key.
+async fn name_for(daemon: &mut Connection, address: &str) -> Result<String, CtlError> {
+    let (mut name, mut number) = (OWN_SERVER.to_owned(), 1);
+    while config::get(daemon, &format!("providers.{name}.base_url"))
+        .await?
+        .is_some_and(|known| known != address)
+    {
+        number += 1;
+        name = format!("{OWN_SERVER}-{number}");
+    }
+    Ok(name)
 }
 
 async fn save_secret(daemon: &mut Connection, name: String, value: String) -> Result<(), CtlError> {

@@ -18,6 +18,8 @@ use crate::connection::{Connection, home};
 use crate::{CtlError, launch, render, systemd};
 
 const BACKUP: &str = "replaced/before-upgrade.tar";
+/// An upgrade that is refused must leave the backup of the last one.
+const UNCHECKED_BACKUP: &str = "replaced/before-upgrade.tar.new";
 /// A daemon that trips over its jobs or bots does so just after it has begun to listen.
 const PROBATION: Duration = Duration::from_secs(2);
 const START_TIME: Duration = Duration::from_secs(120);
@@ -67,11 +69,22 @@ impl<'a> Handover<'a> {
             false => Some(self.back_up().await.map_err(|error| LifecycleError::Backup(error.to_string()))?),
         };
         let arguments = ["rehearse".as_ref()].into_iter().chain(backup.iter().map(|file| file.as_os_str()));
-        let warnings = errand(new_daemon, arguments)
-            .await
-            .map_err(|error| LifecycleError::Rehearsal(error.to_string()))?;
-        warnings.lines().for_each(render::complain);
-        Ok(backup)
+        match errand(new_daemon, arguments).await {
+            Ok(warnings) => warnings.lines().for_each(render::complain),
+            // Going back comes first, and `odek restore` after it.
+            Err(error) if self.plan.operation == "rollback" => {
+                render::complain(&format!("the earlier version objects: {error}"))
+            }
+            Err(error) => {
+                backup.iter().for_each(|draft| drop(fs::remove_file(draft)));
+                return Err(LifecycleError::Rehearsal(error.to_string()).into());
+            }
+        }
+        let file = self.home.path().join(BACKUP);
+        backup
+            .map(|draft| fs::rename(draft, &file).map(|()| file.clone()))
+            .transpose()
+            .map_err(CtlError::io("write", &file))
     }
 
     /// A backup cannot be written inside the home, so it is made beside it and moved in.
@@ -80,7 +93,7 @@ impl<'a> Handover<'a> {
         scratch.prefix(".odek-backup-");
         let beside = scratch.tempdir_in(self.home.path().with_file_name("")).or_else(|_| scratch.tempdir());
         let beside = beside.map_err(CtlError::io("write beside", self.home.path()))?;
-        let (draft, file) = (beside.path().join("home.tar"), self.home.path().join(BACKUP));
+        let (draft, file) = (beside.path().join("home.tar"), self.home.path().join(UNCHECKED_BACKUP));
         match Connection::existing(&self.home).await? {
             Some(daemon) => {
                 let request = BackupRequest { path: draft.display().to_string() };

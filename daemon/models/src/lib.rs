@@ -38,4 +38,5 @@ pub use quota::Allowance;
 pub use settings::ModelSettings;
 pub use speech::{SpeechError, SpeechSettings};
 pub use survey::{AccountQuota, Catalog};
+pub use vendors::usual_address;
 pub use verify::Verdict;

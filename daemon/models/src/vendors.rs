@@ -271,6 +271,10 @@ pub(crate) const VENDORS: &[Vendor] = &[
     },
 ];
 
+pub fn usual_address(id: &str) -> Option<&'static str> {
+    by_id(id).map(|vendor| vendor.base_url)
+}
+
 pub(crate) fn by_id(id: &str) -> Option<&'static Vendor> {
     let id = if id == "llama.cpp" { "llamacpp" } else { id };
     VENDORS.iter().find(|vendor| vendor.id == id)

@@ -29,6 +29,10 @@ pub enum ConfigError {
     Tied { key: &'static str, provider: String },
     #[error("that holds a mark that stands for a secret; give the secret itself, or ${{NAME}}")]
     Masked,
+    #[error(
+        "a `$` in it would be read as a variable; write `$$` for a dollar sign, or ${{NAME}} for a variable"
+    )]
+    Dollar,
     #[error("config.json would be over its limit of {} KiB", MAX_FILE_BYTES >> 10)]
     TooLarge,
     #[error("config.json has been changed meanwhile")]
@@ -106,6 +110,8 @@ impl Service {
     pub fn set_setting(&self, caller: &Caller, key: &str, typed: Option<&str>) -> Result<Saved, ConfigError> {
         if typed.is_some_and(|text| text.contains(MASK) || text.contains("[REDACTED:")) {
             return Err(ConfigError::Masked);
+        } else if holds_secret(key) && !key.ends_with("_cmd") && typed.is_some_and(has_stray_dollar) {
+            return Err(ConfigError::Dollar);
         }
         self.set_first_usable(caller, key, typed.map_or(vec![Value::Null], readings), false)
     }
@@ -254,16 +260,55 @@ fn refuse_stranding(config: &Value, names: &[&str], value: &Value) -> Result<(),
     }
 }
 
-fn masked(key: &str, value: Value, redactor: &Redactor) -> Value {
+/// A secret is shown to nobody, so nobody would see that part of it has been taken for a variable.
+fn has_stray_dollar(typed: &str) -> bool {
+    let is_variable =
+        |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    !typed.strip_prefix('$').is_some_and(is_variable)
+        && typed
+            .replace("$$", "")
+            .split('$')
+            .skip(1)
+            .any(|after| after.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'))
+}
+
+fn holds_secret(key: &str) -> bool {
     let name = key.rsplit('.').next().unwrap_or(key);
     let is_secret =
-        odek_settings::is_secret_name(name) && !name.ends_with("_env") && !name.ends_with("token_url");
+        odek_settings::is_secret_name(name) && !["_env", "token_url"].iter().any(|end| name.ends_with(end));
     // What a server or a command is given is often a secret, whatever its name.
-    let is_passed_on = key.contains(".env.") || key.contains(".headers.") || key.contains("sandbox_env.");
+    is_secret || key.contains(".env.") || key.contains(".headers.") || key.contains("sandbox_env.")
+}
+
+/// Hides what follows a flag such as `--token`.
+fn masked_arguments(mut items: Vec<Value>) -> Vec<Value> {
+    let is_secret_flag =
+        |flag: &str| flag.starts_with('-') && holds_secret(&flag.trim_start_matches('-').replace('-', "_"));
+    let mut follows = false;
+    for item in &mut items {
+        let text = item.as_str().unwrap_or("").to_owned();
+        match text.split_once('=') {
+            _ if follows => *item = MASK.into(),
+            Some((flag, _)) if is_secret_flag(flag) => *item = format!("{flag}={MASK}").into(),
+            _ => {}
+        }
+        follows = !text.contains('=') && is_secret_flag(&text);
+    }
+    items
+}
+
+fn masked(key: &str, value: Value, redactor: &Redactor) -> Value {
     match value {
-        Value::String(text) if (is_secret || is_passed_on) && !text.is_empty() => MASK.into(),
-        Value::String(text) => redactor.redact(&text).into_owned().into(),
-        Value::Array(items) => items.into_iter().map(|item| masked(key, item, redactor)).collect(),
+        Value::String(text) if holds_secret(key) && !text.is_empty() => MASK.into(),
+        Value::String(text) => match redactor.redact(&text).split_once('?') {
+            Some((address, _)) if address.starts_with("http") && !address.contains(' ') => {
+                format!("{address}?{MASK}").into()
+            }
+            _ => redactor.redact(&text).into_owned().into(),
+        },
+        Value::Array(items) => {
+            masked_arguments(items).into_iter().map(|item| masked(key, item, redactor)).collect()
+        }
         Value::Object(entries) => {
             entries.into_iter().map(|(name, it)| (name.clone(), masked(&name, it, redactor))).collect()
         }

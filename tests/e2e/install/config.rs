@@ -63,6 +63,7 @@ fn a_bad_edit_is_refused_by_its_key() {
         ("a..b", "1", "is not a key"),
         ("provider", "openai", "would go to another provider"),
         ("api_key", "[hidden]", "stands for a secret"),
+        ("api_key", "ab$cd9xyz", "`$$` for a dollar sign"),
     ] {
         rig.odek(&["config", "set", key, value]).fails_with(cause);
     }
@@ -148,4 +149,14 @@ fn doctor_mends_open_secrets_only_when_told_to() {
     let ran = rig.odek(&["doctor", "--fix"]);
     assert_has(&ran.stderr, "fixed: other users");
     assert!(!ran.stdout.contains("other users"));
+}
+
+#[test]
+fn show_hides_a_secret_among_arguments_or_in_a_query() {
+    let rig = Rig::new([]);
+    let servers =
+        json!({"a": {"command": "true", "args": ["--token", "private1", "--api-key=private2", "plain"]}});
+    rig.configure(json!({"mcp_servers": servers, "base_url": format!("{}?key=private3", rig.model.url)}));
+    let shown = rig.odek(&["config", "show"]).ok().stdout;
+    assert!(shown.contains("plain") && !shown.contains("private"), "{shown}");
 }

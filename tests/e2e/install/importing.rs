@@ -109,7 +109,14 @@ fn a_home_of_the_go_odek_is_noticed_and_its_files_stay_as_they_are() {
     let after = snapshot(&rig.odek_home());
     assert!(before.iter().all(|(path, hash)| after.get(path) == Some(hash)));
 
+    let file = rig.odek_home().join("schedules.json");
+    let mut jobs: serde_json::Value = serde_json::from_str(&rig.read(&file)).unwrap();
+    let mut later = jobs["jobs"][0].clone();
+    later["id"] = "later".into();
+    jobs["jobs"].as_array_mut().unwrap().push(later);
+    rig.write(&file, jobs.to_string());
     rig.odek(&["import", "odek", "--take-jobs", "--yes"]).ok();
+    assert!(!rig.odek(&["schedule", "list", "--json"]).stdout.contains("\"enabled\":true"));
     assert_eq!(
         snapshot(&rig.odek_home().join("go-odek"))[Path::new("schedules.json")],
         before[Path::new("schedules.json")]
@@ -178,4 +185,38 @@ fn what_cannot_be_imported_is_named() {
     rig.odek(&["import", "hermes"]).fails_with("config.yaml");
     rig.write(rig.home.join(".openclaw/openclaw.json"), "{}");
     rig.odek(&["import"]).fails_with("openclaw and hermes");
+}
+
+#[test]
+fn no_fact_goes_with_a_superseded_one_and_a_providers_own_address_stays() {
+    let rig = newcomer(Rig::new([says("ok")]));
+    let source = rig.home.join(".openclaw");
+    let providers = json!({"ollama": {"api": "ollama", "baseUrl": rig.model.url}});
+    let config = json!({"models": {"providers": providers}, "agents": {"defaults": {"model": "ollama/mock", "heartbeat": {}}}});
+    rig.write(source.join("openclaw.json"), config.to_string());
+    rig.write(source.join("workspace/IDENTITY.md"), "- Name: Claw\n- **Emoji:** _(pick one)_");
+    let facts = "<!-- status: superseded -->\n- Likes tea\n  a lot\n- Avoids nuts\n- Prod\n  - port 22\n- Staging\n  - port 22";
+    rig.write(source.join("workspace/USER.md"), facts);
+    assert_has(&import(&rig, &source, &[]), "left_out setting agents.defaults.heartbeat");
+    assert_eq!(rig.odek(&["config", "get", "provider"]).ok().stdout, "openclaw-ollama\n");
+    rig.odek(&["run", "go"]).ok();
+    let sent = &rig.model.last_request().text;
+    ["Name: Claw", "Avoids nuts", "Staging: port 22"].into_iter().for_each(|part| assert_has(sent, part));
+    assert!(!sent.contains("Likes tea") && !sent.contains("pick one"));
+}
+
+#[test]
+fn a_vendor_behind_a_proxy_stays_behind_it() {
+    let rig = newcomer(Rig::new([]));
+    let source = rig.home.join(".hermes");
+    rig.write(
+        source.join("config.yaml"),
+        format!("model: {{default: mock, provider: deepseek, base_url: '{}'}}", rig.model.url),
+    );
+    import(&rig, &source, &[]);
+    let provider = rig.odek(&["config", "get", "provider"]).ok().stdout;
+    assert_eq!(
+        rig.odek(&["config", "get", &format!("providers.{}.base_url", provider.trim())]).ok().stdout.trim(),
+        rig.model.url
+    );
 }

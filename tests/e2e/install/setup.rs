@@ -75,3 +75,16 @@ fn a_person_is_asked_and_asked_again_after_a_slip() {
     assert!(shown.contains("no time zone `Tokio`") && !shown.contains(KEY), "{shown}");
     assert_eq!(rig.odek(&["run", "go"]).ok().stdout, "hello\n");
 }
+
+#[test]
+fn a_second_server_is_not_sent_the_first_ones_key() {
+    let (mut rig, other) = (fresh(), Rig::new([says("hi")]));
+    rig.set_env("MINE", "the-first-servers-key");
+    let setup = |url: &str, more: &[&str]| {
+        rig.odek(&[&["setup", "--no-check", "--model", "mock", "--base-url", url], more].concat()).ok()
+    };
+    setup(&rig.model.url, &["--key-env", "MINE"]);
+    setup(&other.model.url, &[]);
+    assert_eq!(rig.odek(&["run", "go"]).ok().stdout, "hi\n");
+    assert_eq!(other.model.last_request().key(), "");
+}

@@ -62,6 +62,7 @@ fn the_new_version_checks_the_settings_and_the_store_first() {
     upgrade().fails_with("has format 99");
     it.assert_is(VERSION);
     assert_eq!(it.rig.daemon_pid(), pid);
+    assert_eq!(fs::read_dir(it.rig.odek_home().join("replaced")).unwrap().count(), 0);
     fs::remove_dir_all(it.rig.odek_home().join("replaced")).unwrap();
 }
 

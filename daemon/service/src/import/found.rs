@@ -85,7 +85,15 @@ pub(super) fn vendor(name: &str) -> Option<&'static str> {
     VENDORS.iter().find(|(id, others)| *id == name || others.contains(&name)).map(|(id, _)| *id)
 }
 
-fn variable_of(provider: &str) -> String {
+/// A key that is meant for a proxy must not go to the vendor, nor a prompt.
+pub(super) fn is_usual(vendor: &str, address: Option<&str>) -> bool {
+    let authority = |address: &str| {
+        address.split('/').nth(2).map(|it| it.to_lowercase().replace("127.0.0.1", "localhost"))
+    };
+    address.is_none_or(|address| authority(address) == odek_models::usual_address(vendor).and_then(authority))
+}
+
+pub(super) fn variable_of(provider: &str) -> String {
     format!("{provider}_API_KEY").to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 

@@ -75,9 +75,7 @@ fn read(folder: &Path, found: &mut Found) -> Result<(), ImportError> {
             found.facts.extend(facts.into_iter().map(|fact| (target, fact)));
         }
     }
-    let jobs_file =
-        if found.is_shared { folder.join(shared_home::FOLDER) } else { folder.into() }.join(JOBS_FILE);
-    items(&found.json(&jobs_file)["jobs"]).for_each(|theirs| job(theirs, found));
+    items(&found.json(&folder.join(JOBS_FILE))["jobs"]).for_each(|theirs| job(theirs, found));
     episodes(&folder.join("memory"), found);
     atoms(&folder.join("memory/extended"), found);
     found.sessions = with_ending(&folder.join("sessions"), "json");

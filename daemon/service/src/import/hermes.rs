@@ -6,7 +6,10 @@ use odek_recall::Target;
 use odek_schedule::{Destination, Job};
 use serde_json::Value;
 
-use super::found::{Found, Server, destination, entries, items, name_of, parsed, spelled, vendor, words};
+use super::found::{
+    Found, Server, destination, entries, is_usual, items, name_of, parsed, spelled, variable_of, vendor,
+    words,
+};
 use super::{ImportError, Program, markdown, timing};
 
 pub(super) const PROGRAM: Program =
@@ -145,6 +148,16 @@ impl Settings<'_> {
             let own =
                 servers.iter().find(|(name, _)| name.eq_ignore_ascii_case(stated)).map(|(_, id)| id.clone());
             let built_in = vendor(if is_routed { "openrouter" } else { stated }).filter(|_| own.is_none());
+            if let Some((id, base_url)) =
+                built_in.zip(words(&entry["base_url"])).filter(|(id, url)| !is_usual(id, Some(url)))
+            {
+                let format = if id == "anthropic" { id } else { "openai" };
+                let key = self.key(entry).or(self.variable(&variable_of(id)));
+                return Some((
+                    Some(found.server(&format!("{own_name}-{id}"), Server { base_url, format, key })),
+                    model.to_owned(),
+                ));
+            }
             built_in.zip(self.key(entry)).into_iter().for_each(|(id, key)| found.vendor_key(id, key));
             let provider = own.or(built_in.map(str::to_owned));
             let is_server = ["custom", "auto"].contains(&stated);

@@ -11,10 +11,12 @@ pub(super) fn sections(text: &str) -> Vec<String> {
     entries.filter(|entry| !entry.is_empty()).collect()
 }
 
-/// Each list item and paragraph, after the heading that it stands under.
+/// Each list item and paragraph, after the heading and the items that it stands under.
 pub(super) fn statements(text: &str) -> Vec<String> {
     let (mut all, mut heading, mut open, mut in_code) = (Vec::new(), String::new(), String::new(), false);
-    for line in text.lines().map(str::trim).chain([""]) {
+    let mut parents: Vec<(usize, &str)> = Vec::new();
+    for whole in text.lines().chain([""]) {
+        let (line, indent) = (whole.trim(), whole.len() - whole.trim_start().len());
         let (is_fence, item) =
             (line.starts_with("```"), line.strip_prefix(['-', '*']).filter(|rest| rest.starts_with(' ')));
         let is_title = line.trim_start_matches('#').starts_with(' ') && !in_code;
@@ -24,12 +26,18 @@ pub(super) fn statements(text: &str) -> Vec<String> {
         }
         in_code ^= is_fence;
         if is_title {
+            parents.clear();
             heading = if line.starts_with("##") {
                 format!("{}:", line.trim_start_matches('#'))
             } else {
                 String::new()
             };
         } else if !is_break && !is_fence {
+            if let Some(item) = item.filter(|_| !in_code) {
+                parents.retain(|(above, _)| *above < indent);
+                open.extend(parents.iter().map(|(_, parent)| format!("{}:", parent.trim_end_matches(':'))));
+                parents.push((indent, item));
+            }
             open = open + " " + item.unwrap_or(line);
         }
     }

@@ -9,7 +9,8 @@ use odek_settings::json;
 use serde_json::Value;
 
 use super::found::{
-    Found, Server, destination, entries, items, name_of, parsed, spelled, vendor, with_ending, words,
+    Found, Server, destination, entries, is_usual, items, name_of, parsed, spelled, vendor, with_ending,
+    words,
 };
 use super::{ImportError, Program, markdown, timing};
 
@@ -20,6 +21,7 @@ const CONFIG: &str = "openclaw.json";
 const DATABASE: &str = "state/openclaw.sqlite";
 const TOKEN: &str = "TELEGRAM_BOT_TOKEN";
 const READ_KEYS: &[&str] = &["agents", "models", "channels", "auth", "env", "meta", "wizard", "$schema"];
+const READ_DEFAULTS: &[&str] = &["model", "workspace", "userTimezone"];
 const NOT_TAKEN: &[(&str, &str)] =
     &[("agents", "its conversations stay where they are"), ("extensions", "they are OpenClaw's code")];
 const NOT_TAKEN_OF_WORKSPACE: &[(&str, &str)] = &[
@@ -106,6 +108,11 @@ fn read(folder: &Path, found: &mut Found) -> Result<(), ImportError> {
     found.take_keys(&variables, &[TOKEN]);
     found.set("timezone", words(&config["agents"]["defaults"]["userTimezone"]));
     found.leave_keys(&config, READ_KEYS);
+    for (key, _) in
+        entries(&config["agents"]["defaults"]).filter(|(key, _)| !READ_DEFAULTS.contains(&key.as_str()))
+    {
+        found.leave("setting", format!("agents.defaults.{key}"), "it is not carried over");
+    }
     let listed = items(&config["agents"]["list"]).filter_map(|agent| words(&agent["id"]));
     for id in entries(&config["agents"]["entries"])
         .map(|(id, _)| id.as_str())
@@ -140,8 +147,12 @@ fn workspace_of(folder: &Path, config: &Value) -> PathBuf {
 
 fn workspace(folder: &Path, found: &mut Found) {
     let identity = markdown::statements(&found.text(&folder.join("IDENTITY.md")));
-    let is_filled =
-        |line: &&String| line.split_once(":** ").is_some_and(|(_, value)| !value.starts_with(['_', '(']));
+    let is_filled = |line: &&String| {
+        line.split_once(':').is_some_and(|(label, value)| {
+            label.split(' ').count() <= 2
+                && value.trim_start_matches(['*', ' ']).starts_with(|first| !"_([".contains(first))
+        })
+    };
     let identity: String = identity.iter().filter(is_filled).map(|line| format!("- {line}\n")).collect();
     found.persona = Some(format!("{}\n\n{identity}", found.text(&folder.join("SOUL.md")).trim()));
     for (target, name) in [(Target::User, "USER.md"), (Target::Env, "MEMORY.md")] {
@@ -161,10 +172,14 @@ fn workspace(folder: &Path, found: &mut Found) {
 
 /// A comment marks the directive after it as one that no longer holds.
 fn without_superseded(text: &str) -> String {
-    let mut is_void = false;
+    let (mut is_marked, mut is_void) = (false, false);
     let holds = |line: &&str| {
         if line.starts_with(['#']) || line.starts_with("<!--") {
-            is_void = line.contains("status: superseded");
+            (is_marked, is_void) = (line.contains("status: superseded"), false);
+        } else if line.trim().is_empty() {
+            is_void = false;
+        } else if is_marked || line.starts_with(['-', '*']) {
+            is_void = std::mem::take(&mut is_marked);
         }
         !is_void
     };
@@ -205,7 +220,13 @@ impl Settings<'_> {
                 (Some(base_url), Some(format), _) => {
                     servers.push((name, found.server(name, Server { base_url, format, key })))
                 }
-                (.., Some(id)) => key.into_iter().for_each(|key| found.vendor_key(id, key)),
+                (Some(address), None, _) if entry["api"] == "ollama" => {
+                    let base_url = &format!("{}/v1", address.trim_end_matches('/').trim_end_matches("/v1"));
+                    servers.push((name, found.server(name, Server { base_url, format: "openai", key })))
+                }
+                (address, _, Some(id)) if is_usual(id, address) => {
+                    key.into_iter().for_each(|key| found.vendor_key(id, key))
+                }
                 _ => found.leave("setting", format!("the provider {name}"), "odek does not speak its API"),
             }
         }
@@ -218,13 +239,15 @@ impl Settings<'_> {
                 }
             }
         }
+        let address = |name: &str| words(&self.config["models"]["providers"][name]["baseUrl"]);
+        let built_in = |name: &str| vendor(name).filter(|id| is_usual(id, address(name)));
         let model = &self.config["agents"]["defaults"]["model"];
         let named =
             [model, &model["primary"]].into_iter().chain(items(&model["fallbacks"])).filter_map(words);
         let links = named.map(|link| link.split_once('/').unwrap_or(("", link)));
         found.chain(
             links
-                .map(|(name, model)| (own(name).or(vendor(name).map(str::to_owned)), model.to_owned()))
+                .map(|(name, model)| (own(name).or(built_in(name).map(str::to_owned)), model.to_owned()))
                 .collect(),
         );
     }
