@@ -25,6 +25,7 @@ WINDOW = 64 << 10
 TRACE_ME, PEEK_USER, POKE_USER, CONTINUE, SET_OPTIONS = 0, 3, 6, 7, 0x4200
 FOLLOW_CHILDREN, ALL_CHILDREN, INSTRUCTION_POINTER = 0x1E, 0x40000000, 128
 HASH = pattern(r"17h[0-9a-f]{16}E.*|\.\d+$")
+COPY = pattern(r"\.\d+$")
 
 libc = ctypes.CDLL(None)
 libc.ptrace.restype = ctypes.c_long
@@ -60,7 +61,7 @@ class Program:
         self.shift = int(text[3], 16) - int(text[5], 16)
         rows = subprocess.check_output(["nm", "-S", source], text=True).splitlines()
         self.functions = {
-            int(row[0], 16): (HASH.sub("", row[3]), int(row[1], 16))
+            int(row[0], 16): (row[3], int(row[1], 16))
             for row in map(str.split, rows)
             if len(row) == 4 and row[2] in "tT"
         }
@@ -74,8 +75,15 @@ class Program:
     def script(self) -> str:
         sizes: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         for address, (name, size) in self.functions.items():
-            sizes[name][address not in self.ran] += size
-        lines = [f"*(.text*.{prefix}*)" for prefix in prefixes(sorted(sizes.items()), 0)]
+            sizes[HASH.sub("", name)][address not in self.ran] += size
+        # Only its hash tells one instance of a generic from another. Once that has changed, the prefixes still match.
+        ran = {self.functions[address][0] for address in self.ran}
+        exact = {COPY.sub("", name) for name in ran if sizes[HASH.sub("", name)][1]}
+        alone = [name for name, (hot, cold) in sorted(sizes.items()) if hot and not cold]
+        lines = [f"*(.text.{name}*)" for name in sorted(exact)] + [
+            f"*(.text.{name}17h*)" for name in alone if name.startswith("_ZN")
+        ]
+        lines += [f"*(.text*.{prefix}*)" for prefix in prefixes(sorted(sizes.items()), 0)]
         head = "/* Written by record.py. */\nSECTIONS { .text.hot : {\n"
         return head + "\n".join(lines) + "\n} } INSERT BEFORE .text;\n"
 
